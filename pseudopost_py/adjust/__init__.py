@@ -1,1 +1,1 @@
-"""Stan."""
+"""Adjustments of a pseudo-posterior: influences, bread, dependence, estimators, checks."""

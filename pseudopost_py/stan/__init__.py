@@ -1,1 +1,1 @@
-"""Stan."""
+"""The only code that knows CmdStan: install, compile cache, evaluator, CSV files."""

@@ -1,0 +1,63 @@
+"""Tables of draws, and what is wrong with the sampling that made them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.draws.table import Draws
+from pseudopost_py.errors import listing
+from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
+from pseudopost_py.stan.names import Names
+
+HIGH_RHAT = 1.05
+LOW_ESS = 100
+_MOST_CHECKED = 200
+
+
+def central_interval(values: Floats, level: float) -> Floats:
+    """Return the (2, columns) ends of equal-tailed intervals, interpolated as in R and NumPy."""
+    # NumPy sorts contiguous rows several times faster than `quantile` partitions columns.
+    ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
+    place = (len(values) - 1) * np.array([1 - level, 1 + level]) / 2
+    below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
+    ends: Floats = (below + (above - below) * (place % 1)).T
+    return ends
+
+
+def summary_table(names: Sequence[str], values: Floats, level: float) -> pd.DataFrame:
+    """Return `param, est, se, lo, hi` for equally weighted (draws, columns) values."""
+    lo, hi = central_interval(values, level)
+    est, se = values.mean(axis=0), values.std(axis=0, ddof=1)
+    return pd.DataFrame({"param": list(names), "est": est, "se": se, "lo": lo, "hi": hi})
+
+
+def sampling_problems(draws: Draws, names: Names, values: Floats) -> list[str]:
+    """Describe divergences, and high R-hat or low ESS among the columns of `values`."""
+    problems = []
+    if "divergent__" in draws.names.position and (count := int(draws.values("divergent__").sum())):
+        problems.append(
+            f"The fit has {count} divergent transitions in {len(draws)} draws, so it may have "
+            "missed part of the posterior. Raise adapt_delta or reparameterise."
+        )
+    if min(draws.chain_lengths) < 8:
+        return [*problems, "The chains are too short to judge R-hat or ESS. Run them for longer."]
+    share = max(4, _MOST_CHECKED // max(1, len(names.variables)))
+    spread = [c[:: -(-len(c) // share)] for c in names.variables.values()]
+    checked = np.concatenate(spread) if len(names) > _MOST_CHECKED else np.arange(len(names))
+    scores = rank_normalised(values[:, checked])
+    # Squared scores show chains that agree in location but not in spread.
+    worst = np.fmax(rhat(scores, draws.chain_lengths), rhat(scores**2, draws.chain_lengths))
+    if (high := worst > HIGH_RHAT).any():
+        problems.append(
+            f"R-hat reaches {worst[high].max():.2f} ({listing(names.take(checked[high]), 5)}): "
+            "the chains have not converged. Run them for longer."
+        )
+    sizes = ess(scores, draws.chain_lengths)
+    if (low := sizes < LOW_ESS).any():
+        problems.append(
+            f"The effective sample size (ESS) is as low as {sizes.min():.0f} "
+            f"({listing(names.take(checked[low]), 5)}). Run the chains for longer."
+        )
+    return problems

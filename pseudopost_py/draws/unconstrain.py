@@ -1,0 +1,148 @@
+"""Take draws that were rounded for a CSV file to Stan's unconstrained scale.
+
+Stan checks constraints to 1e-8, so it rejects most rounded simplexes, and a value that was rounded
+onto its bound goes to infinity. Each is repaired here by no more than rounding can have moved it.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.draws.table import Draws
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.stan.names import Names, variable_of
+from pseudopost_py.stan.program import Program, RejectedRow
+
+ROUNDING = 1e-5
+"""The relative size of the last of six significant figures, at most."""
+
+_LAST_INDICES = re.compile(r"\[([\d,]+)\]$")
+
+
+class FixedSum(NamedTuple):
+    """Each row of `groups` lists columns whose `power`-th powers add up to `total`."""
+
+    groups: Ints
+    power: int
+    total: float
+
+
+def parameter_values(program: Program, draws: Draws) -> Floats:
+    """Return the draws of the program's parameters, in its order; refuse draws of another shape."""
+    wanted = program.parameters
+    for variable, columns in wanted.variables.items():
+        found = draws.names.variables.get(variable)
+        if found is None:
+            raise InputError(
+                f"The model's parameter `{variable}` is not in the draws, which have "
+                f"{listing(draws.variables)}. Is this the model that was fitted?"
+            )
+        if set(draws.names.take(found)) != set(wanted.take(columns)):
+            raise InputError(
+                f"`{variable}` ends at {draws.names[found[-1]]} in the draws, but at "
+                f"{wanted[columns[-1]]} in the model. Are these the model and data that were fitted?"
+            )
+    return draws.store.columns(np.array([draws.names.position[name] for name in wanted], np.intp))
+
+
+def unconstrain_draws(program: Program, draws: Draws) -> Floats:
+    """Return the (draws, d) unconstrained parameters of a fit."""
+    return unconstrain_rounded(program, parameter_values(program, draws))
+
+
+def unconstrain_rounded(program: Program, values: Floats, given: Floats | None = None) -> Floats:
+    """Map (rows, parameters) values to (rows, d), undoing the harm of rounding.
+
+    Raises `InputError`, with Stan's message, for a row that rounding does not explain.
+    """
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"{program.parameters[column]} is {values[row, column]} in draw {row + 1}."
+        )
+
+    def given_at(rows: Ints | slice) -> Floats | None:
+        return None if given is None else given[rows]
+
+    sums = fixed_sums(program, given_at(slice(1)))
+    u = program.unconstrain(_project(values, sums), given=given, strict=False)
+    # The allowed values form a convex set, or its surface, so the mean draw lies inward.
+    inside = values.mean(axis=0)
+    for fraction in (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0):
+        bad = np.flatnonzero(~np.isfinite(u).all(axis=1))
+        if not len(bad):
+            return u
+        cap = ROUNDING * np.maximum(np.abs(values[bad]), np.abs(inside))
+        nudged = values[bad] + np.clip(fraction * (inside - values[bad]), -cap, cap)
+        u[bad] = program.unconstrain(_project(nudged, sums), given=given_at(bad), strict=False)
+    bad = np.flatnonzero(~np.isfinite(u).all(axis=1))[:1]
+    if not len(bad):
+        return u
+    try:
+        edge = program.unconstrain(_project(values[bad], sums), given=given_at(bad))
+        name = variable_of(program.layout.unconstrained[np.argmin(np.isfinite(edge[0]))])
+        reason = f"`{name}` lies on its bound, perhaps for want of significant figures"
+    except RejectedRow as error:
+        reason = error.reason
+    raise InputError(
+        f"Draw {bad[0] + 1} breaks the model's constraints by more than rounding explains: "
+        f"{reason}. Are these the model and data that were fitted?"
+    )
+
+
+def fixed_sums(program: Program, given: Floats | None = None) -> list[FixedSum]:
+    """Find the simplexes, zero sums and unit norms among the parameters, from random points."""
+    probes = program.constrain(_random_points(program), given=given, strict=False)
+    found = []
+    for block in _containers(program.parameters):
+        for axis in np.flatnonzero(np.array(block.shape) > 1):
+            groups = np.moveaxis(block, axis, -1).reshape(-1, block.shape[axis])
+            for power, total in (1, 0.0), (1, 1.0), (2, 1.0):
+                terms = probes[:, groups] ** power
+                if (np.abs(terms.sum(axis=-1) - total) < 1e-10 * np.abs(terms).sum(axis=-1)).all():
+                    found.append(FixedSum(groups, power, total))
+    return found
+
+
+def unit_vectors(program: Program, given: Floats | None = None) -> list[str]:
+    """Name the `unit_vector` parameters, whose unconstrained length the draws do not record."""
+    if "unit_vector" not in program.source.code:
+        return []
+    u = _random_points(program)
+    values = program.constrain(u, given=given, strict=False)
+    lost = np.abs(program.unconstrain(values, given=given, strict=False) - u) > 1e-4
+    return list(program.layout.unconstrained.take(np.flatnonzero(lost.any(axis=0))).variables)
+
+
+def _random_points(program: Program) -> Floats:
+    return np.random.default_rng(0).uniform(-1, 1, (3, program.size))
+
+
+def _containers(names: Names) -> Iterator[Ints]:
+    """Yield the columns of each array, vector or matrix, tuple slots included, in its shape."""
+    members: dict[str, list[int]] = {}
+    shapes = {}
+    for column, name in enumerate(names):
+        if indices := _LAST_INDICES.search(name):
+            members.setdefault(name[: indices.start()], []).append(column)
+            shapes[name[: indices.start()]] = indices[1]
+    for container, columns in members.items():
+        yield np.reshape(columns, [int(size) for size in shapes[container].split(",")], order="F")
+
+
+def _project(values: Floats, sums: list[FixedSum]) -> Floats:
+    values = values.copy() if sums else values
+    for groups, power, total in sums:
+        part = values[:, groups]
+        reached = (part**power).sum(axis=-1, keepdims=True)
+        size = np.abs(part**power).sum(axis=-1, keepdims=True)
+        if total:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                repaired = part / reached ** (1 / power)
+        else:
+            repaired = part - part.mean(axis=-1, keepdims=True)
+        values[:, groups] = np.where(np.abs(reached - total) <= 2 * ROUNDING * size, repaired, part)
+    return values

@@ -1,0 +1,1 @@
+"""Cut and semi-modular posteriors, and learning rates."""

@@ -1,0 +1,201 @@
+"""`Program`: a compiled Stan program on one data set, evaluated on batches of rows."""
+
+import copy
+import itertools
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.errors import StanError
+from pseudopost_py.stan.cache import build
+from pseudopost_py.stan.data import DataLike, as_data, encode
+from pseudopost_py.stan.names import Names, bracketed
+from pseudopost_py.stan.source import ModelLike, as_source
+from pseudopost_py.stan.workers import Loadable, Pool, Rejection
+
+_handles = itertools.count()
+
+
+class RejectedRow(StanError):
+    """Stan rejected one row of a batch; `row` counts from 0 and `reason` is Stan's message."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(row, reason)
+        self.row, self.reason = row, reason
+
+    def __str__(self) -> str:
+        return f"Stan rejected point {self.row + 1}: {self.reason}"
+
+
+class Layout(NamedTuple):
+    """A program's scalars. `ends` closes the parameters, transformed and generated blocks."""
+
+    unconstrained: Names
+    names: Names
+    ends: tuple[int, ...]
+
+
+class Program:
+    """A Stan program with its data.
+
+    Evaluator processes start on first use and end on `close`, at the end of a `with` block, or
+    with the object; a closed program starts them again. A program pickles as source and data,
+    and builds itself in the cache of whichever machine unpickles it.
+
+    Parameters
+    ----------
+    model, data
+        As users give them.
+    seed
+        The fit's seed, which fixes random numbers in `transformed data`.
+    varying
+        Data variables that change from row to row. `data` holds one valid value of each. Methods
+        then need `given`: for each row, these variables side by side, each in column-major order.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike,
+        data: DataLike | None = None,
+        seed: int | None = None,
+        varying: Sequence[str] = (),
+    ) -> None:
+        self.source = as_source(model)
+        built = build(self.source)
+        self.info = built.info
+        self.pool = Pool(built.evaluator)
+        self.seed = seed or 0
+        self.data: dict[str, Any] = {}
+        self._encoded: dict[str, bytes] = {}
+        self._set_data(as_data(data), varying)
+
+    def _set_data(self, changes: Mapping[str, Any], varying: Sequence[str]) -> None:
+        used = {name: value for name, value in changes.items() if name in self.info["inputs"]}
+        self.data = {**self.data, **used}
+        self._encoded = {**self._encoded, **{name: encode(name, v) for name, v in used.items()}}
+        self.varying = tuple(varying)
+        text = b"%s\n{%s}" % (" ".join(varying).encode(), b",".join(self._encoded.values()))
+        self.loadable = Loadable(next(_handles), text, self.seed % 2**32)
+
+    def with_data(self, changes: Mapping[str, Any], varying: Sequence[str] | None = None) -> Self:
+        """Return this program with some data replaced. The two share their processes."""
+        other = copy.copy(self)
+        other.__dict__.pop("layout", None)
+        other._set_data(changes, self.varying if varying is None else varying)
+        return other
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.data, self.seed, self.varying)
+
+    def close(self) -> None:
+        """End the processes of this program and of those that share them."""
+        self.pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The names of the scalars. Of `unconstrained`, trust only the variable of each."""
+        counts, text = self.pool.describe(self.loadable)
+        size, *ends = map(int, counts[0])
+        names = [bracketed(name) for name in text.split()]
+        return Layout(Names(names[:size]), Names(names[size:]), tuple(ends))
+
+    @property
+    def size(self) -> int:
+        """The number of unconstrained parameters, d."""
+        return len(self.layout.unconstrained)
+
+    @property
+    def names(self) -> Names:
+        """Every scalar that the program writes."""
+        return self.layout.names
+
+    @property
+    def parameters(self) -> Names:
+        """The scalars of the parameters block, which come first in `names`."""
+        return Names(self.names[: self.layout.ends[0]])
+
+    def unconstrain(
+        self, values: Floats, *, given: Floats | None = None, strict: bool = True
+    ) -> Floats:
+        """Map (rows, parameters) values to (rows, d).
+
+        A row that Stan rejects raises `RejectedRow`, or is NaN if not `strict`.
+        """
+        rows = row_inputs(values, self.layout.ends[0], given, bool(self.varying))
+        shared = {"program": self.loadable.handle}
+        return checked(
+            self.pool.map("unconstrain", [self.loadable], rows, shared, self.size), strict
+        )
+
+    def constrain(
+        self,
+        u: Floats,
+        columns: Ints | None = None,
+        *,
+        seeds: ArrayLike = 0,
+        given: Floats | None = None,
+        strict: bool = True,
+    ) -> Floats:
+        """Return `columns` of `names`, by default the parameters, at (rows, d) unconstrained points.
+
+        Only the blocks that those columns need are run. `seeds`, one for all rows or one a row,
+        fix random generated quantities: one for all keeps them out of finite differences.
+        """
+        ends = self.layout.ends
+        columns = np.arange(ends[0]) if columns is None else columns
+        blocks = int(np.searchsorted(ends, np.max(columns, initial=-1), side="right"))
+        rows = row_inputs(u, self.size, given, bool(self.varying), seeds)
+        shared = {
+            "program": self.loadable.handle,
+            "columns": columns,
+            "blocks": blocks,
+            "total": ends[blocks],
+        }
+        return checked(
+            self.pool.map("constrain", [self.loadable], rows, shared, len(columns)), strict
+        )
+
+
+def row_inputs(
+    points: Floats, width: int, given: Floats | None, varying: bool, seeds: ArrayLike = 0
+) -> dict[str, Floats]:
+    """Check and name the arrays that have one row per evaluation."""
+    if points.ndim != 2 or points.shape[1] != width:
+        raise ValueError(f"Expected points of shape (rows, {width}), got {points.shape}.")
+    if varying and given is None:
+        raise ValueError("A program with varying data needs `given`.")
+    count = len(points)
+    given = np.empty(0) if given is None else given
+    return {
+        "points": points,
+        "given": np.broadcast_to(given, (count, given.shape[-1])),
+        "seeds": np.broadcast_to(np.asarray(seeds, np.float64), count)[:, None],
+    }
+
+
+def checked(outcome: tuple[Floats, Rejection | None], strict: bool) -> Floats:
+    """Return a batch's values, raising for a rejected row if `strict`."""
+    values, rejection = outcome
+    if strict and rejection:
+        raise RejectedRow(*rejection)
+    return values
+
+
+def row_seeds(seed: int | np.random.Generator, count: int) -> Ints:
+    """Return `count` distinct seeds for Stan's generator."""
+    return np.random.default_rng(seed).choice(2**32, count, replace=False)

@@ -1,0 +1,248 @@
+"""Evaluator processes, and the sharing of a batch of rows among them."""
+
+import os
+import subprocess
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.errors import InputError, StanError
+
+_PIPE_BYTES = 1 << 20
+_CHUNK_VALUES = 1 << 20
+_CHUNK_SECONDS = 0.1
+_WORTH_SHARING_SECONDS = 0.002
+
+
+def cores() -> int:
+    """Return `$PSEUDOPOST_WORKERS`, or the number of cores that this process may use."""
+    chosen = os.environ.get("PSEUDOPOST_WORKERS")
+    if chosen:
+        if not chosen.isdigit() or not int(chosen):
+            raise InputError(f"PSEUDOPOST_WORKERS must be a positive whole number, not {chosen!r}.")
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Loadable:
+    """A data set as the evaluator takes it. Workers forget it once Python has."""
+
+    def __init__(self, handle: int, text: bytes, seed: int) -> None:
+        self.handle, self.text, self.seed = handle, text, seed
+
+
+class Rejection(NamedTuple):
+    """The first row that Stan rejected, and why."""
+
+    row: int
+    message: str
+
+
+class Worker:
+    """One evaluator process; wire.hpp describes the protocol."""
+
+    def __init__(self, executable: Path) -> None:
+        try:
+            # In its own group, Ctrl-C reaches only Python, which then ends it.
+            self.process = subprocess.Popen(
+                [executable],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pipesize=_PIPE_BYTES,
+                process_group=0,
+            )
+        except OSError as error:
+            raise StanError(
+                f"Cannot start the Stan evaluator: {error}. Delete {executable.parent} to rebuild."
+            ) from error
+        self.loaded: dict[int, weakref.ref[Loadable]] = {}
+        self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
+
+    def ask(self, verb: str, arrays: Mapping[str, Any], text: bytes = b"") -> tuple[Floats, str]:
+        """Send one request; return the reply's values and text."""
+        send, replies = self.process.stdin, self.process.stdout
+        assert send is not None and replies is not None
+        rows = {key: np.array(a, np.float64, order="C", ndmin=2) for key, a in arrays.items()}
+        shapes = " ".join(f"{key} {a.shape[0]} {a.shape[1]}" for key, a in rows.items())
+        try:
+            send.write(b"".join([f"{verb} {len(text)} {shapes}\n".encode(), text, *rows.values()]))
+            send.flush()
+            height, width, length = map(int, replies.readline().split())
+            values = np.empty((height, width))
+            if values.size and replies.readinto(values) < values.nbytes:  # type: ignore[attr-defined]
+                raise EOFError
+            return values, replies.read(length).decode(errors="replace")
+        except (OSError, ValueError, EOFError) as error:
+            self.stop()
+            raise StanError(
+                f"The Stan evaluator died (exit status {self.process.returncode}). The program may "
+                "have crashed or run out of memory, or the process was killed."
+            ) from error
+
+    def load(self, needed: Sequence[Loadable]) -> None:
+        """Build the model on each data set that this process has not yet seen."""
+        for handle in [handle for handle, data in self.loaded.items() if data() is None]:
+            self.ask("drop", {"program": handle})
+            del self.loaded[handle]
+        for data in needed:
+            if data.handle not in self.loaded:
+                _, complaint = self.ask(
+                    "load", {"program": data.handle, "seed": data.seed}, data.text
+                )
+                if complaint:
+                    raise InputError(f"Stan rejected `data`: {_rejection(complaint).message}")
+                self.loaded[data.handle] = weakref.ref(data)
+
+
+def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() != owner:  # A forked child must leave its parent's evaluators alone.
+        return
+    process.kill()
+    try:
+        with process:
+            pass
+    except BrokenPipeError:
+        pass
+
+
+def _rejection(text: str, offset: int = 0) -> Rejection:
+    row, _, message = text.partition(" ")
+    return Rejection(int(row) + offset, message.removeprefix("Exception: ").strip())
+
+
+class Pool:
+    """The processes of one executable. They start when needed, and again after `close`."""
+
+    def __init__(self, executable: Path) -> None:
+        self.executable = executable
+        self._reset()
+
+    def _reset(self) -> None:
+        self._workers: list[Worker] = []
+        self._lock = threading.RLock()
+        self._owner = os.getpid()
+        self._load_seconds = 0.0
+
+    def _own(self) -> "threading.RLock":
+        if self._owner != os.getpid():
+            self._reset()
+        return self._lock
+
+    def close(self) -> None:
+        """End the processes."""
+        with self._own():
+            while self._workers:
+                self._workers.pop().stop()
+
+    def _guarded(self, job: Callable[[], Any]) -> Any:
+        with self._own():
+            try:
+                return job()
+            except InputError:
+                raise
+            except BaseException:  # A reply may be half read, so the pipes cannot be used again.
+                self.close()
+                raise
+
+    def _first(self, needed: Sequence[Loadable]) -> Worker:
+        start = time.perf_counter()
+        if not self._workers:
+            self._workers.append(Worker(self.executable))
+        fresh = any(data.handle not in self._workers[0].loaded for data in needed)
+        self._workers[0].load(needed)
+        if fresh:
+            self._load_seconds = time.perf_counter() - start
+        return self._workers[0]
+
+    def describe(self, data: Loadable) -> tuple[Floats, str]:
+        """Return the counts and names of a program's scalars."""
+        arrays = {"program": data.handle}
+        reply: tuple[Floats, str] = self._guarded(
+            lambda: self._first([data]).ask("describe", arrays)
+        )
+        return reply
+
+    def map(
+        self,
+        verb: str,
+        needed: Sequence[Loadable],
+        per_row: Mapping[str, Floats],
+        shared: Mapping[str, Any],
+        width: int,
+        progress: Callable[[int], object] | None = None,
+    ) -> tuple[Floats, Rejection | None]:
+        """Evaluate every row. The values do not depend on how the rows are shared out."""
+        count = len(per_row["points"])
+        out = np.empty((count, width))
+        rejections: list[Rejection] = []
+
+        def run(worker: Worker, start: int, stop: int) -> None:
+            part = {key: rows[start:stop] for key, rows in per_row.items()}
+            values, text = worker.ask(verb, {**shared, **part, "width": width})
+            if text.startswith("-"):
+                raise StanError(f"The Stan evaluator failed: {_rejection(text).message}")
+            if text:
+                rejections.append(_rejection(text, start))
+            out[start:stop] = values
+            if progress:
+                progress(stop - start)
+
+        most = max(1, _CHUNK_VALUES // (width + sum(rows.shape[1] for rows in per_row.values())))
+        if count:
+            self._guarded(lambda: self._share(run, needed, count, most, verb == "sample"))
+        return out, min(rejections, default=None)
+
+    def _share(
+        self,
+        run: Callable[[Worker, int, int], None],
+        needed: Sequence[Loadable],
+        count: int,
+        most: int,
+        slow: bool,
+    ) -> None:
+        """Time a few rows, then use as many processes as the rest can repay."""
+        first = self._first(needed)
+        done, size, helpers = 0, 1, min(cores(), count)
+        if not slow:
+            done = min(most, max(1, count // 32, min(count // 4, 4)))
+            start = time.perf_counter()
+            run(first, 0, done)
+            each = (time.perf_counter() - start) / done
+            ready = len(self._workers) > 1 and all(
+                data.handle in self._workers[1].loaded for data in needed
+            )
+            entry_cost = _WORTH_SHARING_SECONDS + (0 if ready else self._load_seconds)
+            helpers = max(1, min(cores(), count - done, int(each * (count - done) / entry_cost)))
+            size = max(1, min(most, int(_CHUNK_SECONDS / each)))
+        if helpers > 1 and not slow:
+            size = min(size, -(-(count - done) // (4 * helpers)))
+        elif slow:
+            size = max(1, min(most, count // (32 * helpers)))
+        chunks = iter(range(done, count, size))  # Taking the next one is atomic.
+
+        def drain(worker: Worker) -> None:
+            worker.load(needed)
+            for start in chunks:
+                run(worker, start, min(start + size, count))
+
+        if helpers == 1:
+            drain(first)
+            return
+        self._workers += [Worker(self.executable) for _ in range(helpers - len(self._workers))]
+        with ThreadPoolExecutor(helpers) as threads:
+            try:
+                jobs = [threads.submit(drain, worker) for worker in self._workers[:helpers]]
+                for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
+                    job.result()
+            except BaseException:
+                for worker in self._workers:
+                    worker.process.kill()  # Wakes the threads, which would otherwise be waited for.
+                raise

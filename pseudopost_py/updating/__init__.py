@@ -1,0 +1,1 @@
+"""Updating a posterior, and fitting data in shards."""

@@ -1,0 +1,98 @@
+"""Central differences of functions that take a batch of points.
+
+Coordinates must be whitened, so that one unit is about one posterior standard deviation: the
+steps below are then fractions of the posterior spread, whatever the parameters' units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats
+
+Batched = Callable[[Floats], Floats]
+
+STEP = 1e-3
+_VALUES_STEP = 1e-2  # Second differences lose twice the digits, so they need a longer step.
+
+
+def stencil(point: Floats, step: float = STEP) -> Floats:
+    """Return the 2d points a step up, then a step down, along each axis."""
+    offsets = step * np.eye(len(point))
+    return np.concatenate([point + offsets, point - offsets])
+
+
+def differences(values: Floats, step: float = STEP) -> Floats:
+    """Return the (d, ...) derivatives from values on a `stencil`."""
+    up, down = np.split(values, 2)
+    return (up - down) / (2 * step)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A function to maximise. `exact` gives values and gradients, where those are to be had."""
+
+    value: Batched
+    exact: Callable[[Floats], tuple[Floats, Floats]] | None = None
+
+    def slope(self, point: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient."""
+        if self.exact:
+            values, gradients = self.exact(point[None])
+            return values[0], gradients[0]
+        values = self.value(np.vstack([point, stencil(point)]))
+        return values[0], differences(values[1:])
+
+    def curvature(self, point: Floats) -> Floats:
+        """Return the negative Hessian."""
+        if self.exact:
+            hessian = differences(self.exact(stencil(point))[1])
+        else:
+            hessian = self._second_differences(point)
+        return -(hessian + hessian.T) / 2
+
+    def is_smooth(self, point: Floats) -> bool:
+        """Say whether curvature is the same over short and long steps, as it is without kinks."""
+        directions = np.random.default_rng(0).standard_normal((8, len(point)))
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        # Off centre, since a kink at the very point, such as a prior's at zero, proves nothing.
+        centres = point + 0.3 * directions[::-1]
+        short, long = (self._along(centres, directions, step) for step in (2 * STEP, 0.1))
+        return not np.abs(short - long).sum() > 0.05 * np.abs(long).sum() + 1e-4
+
+    def _along(self, centres: Floats, directions: Floats, step: float) -> Floats:
+        up, down = centres + step * directions, centres - step * directions
+        if self.exact:
+            change = differences(self.exact(np.vstack([up, down]))[1], step)
+            return np.sum(change * directions, axis=1)  # type: ignore[no-any-return]
+        above, middle, below = np.split(self.value(np.vstack([up, centres, down])), 3)
+        return (above - 2 * middle + below) / step**2
+
+    def _second_differences(self, point: Floats) -> Floats:
+        """Use f(x + v) + f(x − v) − 2 f(x) = vᵀ H v along each axis and each sum of two axes."""
+        size, middle = len(point), self.value(point[None])[0]
+        axes = _VALUES_STEP * np.eye(size)
+
+        def bend(offsets: Floats) -> Floats:
+            up, down = np.split(self.value(np.vstack([point + offsets, point - offsets])), 2)
+            return (up + down - 2 * middle) / _VALUES_STEP**2  # type: ignore[no-any-return]
+
+        diagonal = bend(axes)
+        hessian = np.diag(diagonal)
+        for row in range(1, size):
+            cross = (bend(axes[row] + axes[:row]) - diagonal[row] - diagonal[:row]) / 2
+            hessian[row, :row] = hessian[:row, row] = cross
+        return hessian
+
+
+def natural_scales(value: Batched, point: Floats) -> Floats:
+    """Return, for unwhitened coordinates, the step along each that lowers `value` by about ½."""
+    steps = 10.0 ** np.arange(-10, 11)
+    middle = value(point[None])[0]
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        drops = np.abs([sum(np.split(value(stencil(point, h)), 2)) - 2 * middle for h in steps])
+        miss = np.nan_to_num(np.abs(np.log(drops)), nan=np.inf, posinf=np.inf)
+        best = np.argmin(miss, axis=0)
+        found = steps[best] / np.sqrt(np.clip(drops[best, np.arange(len(point))], 1e-2, 1e2))
+    return np.where(miss.min(axis=0) < 10, found, 1.0)

@@ -1,0 +1,66 @@
+"""Linear maps between covariance matrices, and between bounded and unbounded scales."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from pseudopost_py.arrays import Floats
+
+
+def matrix_function(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
+    """Apply `function` to the eigenvalues."""
+    values, vectors = np.linalg.eigh(symmetric)
+    return (vectors * function(values)) @ vectors.T
+
+
+def positive_part(symmetric: Floats) -> Floats:
+    """Set the negative eigenvalues to zero."""
+    return matrix_function(symmetric, lambda values: np.maximum(values, 0))
+
+
+def covariance(values: Floats) -> Floats:
+    """Return the sample covariance of (draws, columns) values, a matrix even for one column."""
+    return np.atleast_2d(np.cov(values, rowvar=False))
+
+
+def principal_map(target: Floats, source: Floats | None = None) -> Floats:
+    """Return M = (B A⁻¹)^½, so that M A Mᵀ = B, for target B and source A (default: I).
+
+    With A = L Lᵀ it is L (L⁻¹ B L⁻ᵀ)^½ L⁻¹. Raises `LinAlgError` unless A is positive definite.
+    """
+    if source is None:
+        return matrix_function(target, lambda values: np.sqrt(np.maximum(values, 0)))
+    # Inverting on the correlation scale keeps the result free of the parameters' units.
+    root = np.linalg.cholesky(source)
+    sd = np.sqrt(np.diag(source))
+    inverse = np.linalg.inv(root / sd[:, None]) / sd
+    return root @ principal_map(inverse @ target @ inverse.T) @ inverse
+
+
+def to_unbounded(values: Floats, bounds: Floats) -> Floats:
+    """Map each column from its (2, columns) `bounds` to the real line, by log or logit."""
+    out = values.copy()
+    for column in np.flatnonzero(np.isfinite(bounds).any(axis=0)):
+        gaps = np.array(
+            [values[:, column] - bounds[0, column], bounds[1, column] - values[:, column]]
+        )
+        # A value that was rounded onto a bound goes halfway to the nearest other one.
+        nearest = np.min(gaps, axis=1, keepdims=True, where=gaps > 0, initial=np.inf)
+        above, below = np.where(np.isfinite(gaps), np.log(np.maximum(gaps, nearest / 2)), 0)
+        out[:, column] = above - below
+    return out
+
+
+def from_unbounded(values: Floats, bounds: Floats) -> Floats:
+    """Invert `to_unbounded`."""
+    out = values.copy()
+    for column in np.flatnonzero(np.isfinite(bounds).any(axis=0)):
+        (lower, upper), x = bounds[:, column], values[:, column]
+        if np.isinf(upper):
+            out[:, column] = lower + np.exp(x)
+        elif np.isinf(lower):
+            out[:, column] = upper - np.exp(-x)
+        else:
+            out[:, column] = lower + (upper - lower) * expit(x)
+    return out

@@ -68,7 +68,7 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
         return None if given is None else given[rows]
 
     sums = fixed_sums(program, given_at(slice(1)))
-    u = program.unconstrain(_project(values, sums), given=given, strict=False)
+    u = program.unconstrain(project(values, sums), given=given, strict=False)
     # The allowed values form a convex set, or its surface, so the mean draw lies inward.
     inside = values.mean(axis=0)
     for fraction in (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0):
@@ -77,12 +77,12 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
             return u
         cap = ROUNDING * np.maximum(np.abs(values[bad]), np.abs(inside))
         nudged = values[bad] + np.clip(fraction * (inside - values[bad]), -cap, cap)
-        u[bad] = program.unconstrain(_project(nudged, sums), given=given_at(bad), strict=False)
+        u[bad] = program.unconstrain(project(nudged, sums), given=given_at(bad), strict=False)
     bad = np.flatnonzero(~np.isfinite(u).all(axis=1))[:1]
     if not len(bad):
         return u
     try:
-        edge = program.unconstrain(_project(values[bad], sums), given=given_at(bad))
+        edge = program.unconstrain(project(values[bad], sums), given=given_at(bad))
         name = variable_of(program.layout.unconstrained[np.argmin(np.isfinite(edge[0]))])
         reason = f"`{name}` lies on its bound, perhaps for want of significant figures"
     except RejectedRow as error:
@@ -133,7 +133,8 @@ def _containers(names: Names) -> Iterator[Ints]:
         yield np.reshape(columns, [int(size) for size in shapes[container].split(",")], order="F")
 
 
-def _project(values: Floats, sums: list[FixedSum]) -> Floats:
+def project(values: Floats, sums: list[FixedSum]) -> Floats:
+    """Restore the sums that rounding has spoilt, and no others."""
     values = values.copy() if sums else values
     for groups, power, total in sums:
         part = values[:, groups]

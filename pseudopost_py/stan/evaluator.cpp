@@ -302,7 +302,14 @@ Reply answer(const Request& request) {
   if (verb == "unconstrain")
     return each_row(request, [&](int, VectorXd values, VectorXd given) {
       VectorXd u;
-      program.given(given).unconstrain_array(values, u, nullptr);
+      const model_base& model = program.given(given);
+      try {
+        model.unconstrain_array(values, u, nullptr);
+      } catch (const std::domain_error&) {
+        // Stan fills a vector of NaN in order, so the variables before the refused one are done.
+        if (!request.arrays.count("partial"))
+          throw;
+      }
       return u;
     });
   Indices columns = request.indices("columns");

@@ -142,6 +142,12 @@ class Program:
             self.pool.map("unconstrain", [self.loadable], rows, shared, self.size), strict
         )
 
+    def unconstrain_partly(self, values: Floats, *, given: Floats | None = None) -> Floats:
+        """Like `unconstrain`, but a row is NaN only from the first variable that Stan rejects."""
+        rows = row_inputs(values, self.layout.ends[0], given, bool(self.varying))
+        shared = {"program": self.loadable.handle, "partial": True}
+        return self.pool.map("unconstrain", [self.loadable], rows, shared, self.size)[0]
+
     def constrain(
         self,
         u: Floats,

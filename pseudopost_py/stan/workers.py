@@ -5,8 +5,10 @@ import subprocess
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +23,42 @@ _CHUNK_SECONDS = 0.1
 _WORTH_SHARING_SECONDS = 0.002
 
 
+class Allowance:
+    """The cores that each of some parallel tasks may use, and a way to end their evaluators."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self._ended = False
+        self._processes: list[subprocess.Popen[bytes]] = []
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Govern the evaluators that this thread starts."""
+        token = _allowance.set(self)
+        try:
+            yield
+        finally:
+            _allowance.reset(token)
+
+    def adopt(self, process: subprocess.Popen[bytes]) -> None:
+        self._processes.append(process)
+        if self._ended:
+            process.kill()
+
+    def end(self) -> None:
+        """Kill the evaluators, and any started later, so that their tasks stop with an error."""
+        self._ended = True
+        for process in self._processes:
+            process.kill()
+
+
+_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+
+
 def cores() -> int:
-    """Return `$PSEUDOPOST_WORKERS`, or the number of cores that this process may use."""
+    """Return a task's allowance, `$PSEUDOPOST_WORKERS`, or the cores that this process may use."""
+    if allowance := _allowance.get():
+        return allowance.cores
     chosen = os.environ.get("PSEUDOPOST_WORKERS")
     if chosen:
         if not chosen.isdigit() or not int(chosen):
@@ -65,6 +101,8 @@ class Worker:
             ) from error
         self.loaded: dict[int, weakref.ref[Loadable]] = {}
         self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
+        if allowance := _allowance.get():
+            allowance.adopt(self.process)
 
     def ask(self, verb: str, arrays: Mapping[str, Any], text: bytes = b"") -> tuple[Floats, str]:
         """Send one request; return the reply's values and text."""

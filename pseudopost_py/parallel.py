@@ -1,0 +1,113 @@
+"""Run independent tasks on this machine's cores, or on the user's executor."""
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from pseudopost_py.errors import ComputationError, InputError, StanError
+from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.stan.workers import Allowance, cores
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 5.0
+_allowances: dict[str, Allowance] = {}
+
+
+def as_executor(executor: object) -> Executor | None:
+    """Check `executor=`. A Dask client stands for its own executor."""
+    if executor is None or isinstance(executor, Executor):
+        return executor
+    if hasattr(executor, "get_executor"):
+        return as_executor(executor.get_executor())
+    raise InputError(
+        "`executor` must be a concurrent.futures.Executor or a Dask client, not "
+        f"{type(executor).__name__}. Leave it out to use this machine's cores."
+    )
+
+
+@contextmanager
+def progress_bar(label: str | None, total: int | None) -> Iterator[Callable[[int], object]]:
+    """Yield a function that counts finished work; a bar shows on stderr once the run is long."""
+    if label is None:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, delay=_QUIET_SECONDS, mininterval=1, leave=False) as bar:
+        yield bar.update
+
+
+def run_tasks(
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    *,
+    executor: Executor | None = None,
+    name: str | Sequence[str] = "Task",
+    progress: str | None = None,
+) -> list[Result]:
+    """Return `function(task)` for each task, in order.
+
+    The function and the tasks must pickle. Each task gets its own copy of them, so programs in it
+    have their own evaluators, built in the cache of the machine that runs it. On an executor a
+    task uses one core. With none, threads drive the evaluators and share out this machine's cores.
+
+    Parameters
+    ----------
+    name
+        What a task is called in errors, such as `"Shard"`, or one full name a task.
+    progress
+        The label of a bar that long runs show on stderr.
+
+    Raises
+    ------
+    PseudopostError
+        Naming the task that failed. The others are then cancelled, as they are on Ctrl-C.
+    """
+    executor, count = as_executor(executor), len(tasks)
+    names = [f"{name} {i + 1} of {count}" for i in range(count)] if isinstance(name, str) else name
+    threads = max(1, min(cores(), count))
+    token, allowance = uuid.uuid4().hex, Allowance(1 if executor else cores() // threads)
+    futures: dict[Future[Result], int] = {}
+    results: dict[int, Result] = {}
+    with ExitStack() as stack:
+        runner = executor or stack.enter_context(ThreadPoolExecutor(threads))
+        advance = stack.enter_context(progress_bar(progress, count))
+        _allowances[token] = allowance
+        index = 0
+        try:
+            for index, task in enumerate(tasks):
+                # As bytes: a scheduler that unpickled a program would have to compile it.
+                futures[runner.submit(_run, token, pickle.dumps((function, task)))] = index
+            for future in as_completed(futures):
+                index = futures[future]
+                results[index] = future.result()
+                advance(1)
+        except Exception as error:
+            raise _named(error, names[index]) from error
+        finally:
+            for future in futures:
+                future.cancel()
+            _allowances.pop(token).end()
+    return [results[index] for index in range(count)]
+
+
+def _run(token: str, payload: bytes) -> Any:
+    """Run one task; in the caller's own process, under the allowance that the caller can end."""
+    with ExitStack() as stack:
+        if (allowance := _allowances.get(token)) is None:
+            stack.callback((allowance := Allowance(1)).end)
+        with allowance.applied(), single_threaded_blas():
+            function, task = pickle.loads(payload)
+            return function(task)
+
+
+def _named(error: Exception, name: str) -> Exception:
+    for kind in InputError, StanError, ComputationError:
+        if isinstance(error, kind):
+            return kind(f"{name} failed: {error}")
+    return ComputationError(f"{name} failed: {type(error).__name__}: {error}")

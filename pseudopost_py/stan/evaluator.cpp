@@ -90,6 +90,9 @@ class Target {
         precision_(request["precision"]),
         df_(request.scalar("df")),
         weight_(request.scalar("weight")) {
+    slope_ = VectorXd::Zero(factor_.size());
+    if (request.arrays.count("slope"))
+      slope_ = request["slope"].transpose();
     const Rows& terms = request["terms"];
     for (int t = 0; t < terms.rows(); ++t)
       terms_.push_back({programs.at(terms(t, 0)).get(), terms(t, 1), bool(terms(t, 2)),
@@ -147,14 +150,15 @@ class Target {
     double distance = offset.dot(pull), power = df_ + factor_.size();
     bool normal = std::isinf(df_);
     if (gradient)
-      (*gradient)(factor_) = -weight_ * (normal ? 1 : power / (df_ + distance)) * pull;
-    return -0.5 * weight_ * (normal ? distance : power * std::log1p(distance / df_));
+      (*gradient)(factor_) = slope_ - weight_ * (normal ? 1 : power / (df_ + distance)) * pull;
+    return slope_.dot(offset)
+           - 0.5 * weight_ * (normal ? distance : power * std::log1p(distance / df_));
   }
 
   bool constants_;
   std::vector<Term> terms_;
   Indices factor_;
-  VectorXd mean_;
+  VectorXd mean_, slope_;
   Rows precision_;
   double df_, weight_;
 };

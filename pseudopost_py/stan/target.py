@@ -21,13 +21,17 @@ class Term(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """`weight` times an unnormalised normal log density, or a t one if `df` is finite."""
+    """`weight` times an unnormalised normal log density, or a t one if `df` is finite.
+
+    `slope` adds the linear term slope · (x − mean), without the weight.
+    """
 
     coordinates: Ints
     mean: Floats
     precision: Floats
     df: float = np.inf
     weight: float = 1.0
+    slope: Floats | None = None
 
 
 class Chains(NamedTuple):
@@ -160,6 +164,7 @@ class Target:
             "precision": factor.precision,
             "df": factor.df,
             "weight": factor.weight,
+            **({} if factor.slope is None else {"slope": factor.slope}),
         }
         varying = any(program.varying for program in programs)
         rows = row_inputs(x, x.shape[-1], given, varying, seeds) | (per_row or {})

@@ -1,8 +1,8 @@
 """`Draws`: the one form that every kind of fit is turned into."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,11 @@ class Draws:
     origin
         `"mcmc"`, or the kind of result that the draws came from: `"cut"`, `"semi-modular"`,
         `"update"` or `"shards"`.
+    coords
+        For draws from ArviZ: each variable's dimensions after chain and draw, in order, with
+        their coordinates, as `{"theta": {"school": ["A", "B"]}}`.
+    reordered
+        Whether a table's rows had to be sorted, so that an unlabelled array cannot be matched.
     """
 
     names: Names
@@ -62,6 +67,8 @@ class Draws:
     seed: int | None = None
     stan_version: tuple[int, ...] | None = None
     origin: str = "mcmc"
+    coords: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    reordered: bool = False
 
     def __len__(self) -> int:
         return sum(self.chain_lengths)

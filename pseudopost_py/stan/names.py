@@ -11,6 +11,9 @@ from pseudopost_py.errors import InputError, listing
 
 def bracketed(header_name: str) -> str:
     """Turn a name from a Stan CSV header into the form that cmdstanpy shows."""
+    if ":" not in header_name:  # nearly all names, and there may be 100,000
+        head, _, indices = header_name.partition(".")
+        return f"{head}[{indices.replace('.', ',')}]" if indices else head
     slots = (slot.partition(".") for slot in header_name.split(":"))
     return ".".join(
         f"{head}[{indices.replace('.', ',')}]" if indices else head for head, _, indices in slots
@@ -55,7 +58,8 @@ class Names(tuple[str, ...]):
         """
         columns: list[int] = []
         for given in [wanted] if isinstance(wanted, str) else wanted:
-            name = str(given).replace(" ", "")
+            spelt = given in self.variables or given in self.position  # labels may have spaces
+            name = given if spelt else str(given).replace(" ", "")
             within = self.variables.get(variable_of(name))
             if within is None:
                 raise InputError(

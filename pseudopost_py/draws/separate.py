@@ -1,0 +1,90 @@
+"""A `log_lik` that comes apart from its fit, and must line up with it draw by draw."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.draws.convert import as_paths, csv_files
+from pseudopost_py.draws.from_arrays import from_frame, real_array
+from pseudopost_py.draws.from_files import from_files
+from pseudopost_py.draws.table import Draws
+from pseudopost_py.errors import InputError, listing
+
+
+def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
+    """Return `obj` as a (draws, units) array whose rows are those of `draws`.
+
+    `obj` is a (draws, units) or (chains, draws, units) array, a DataFrame, an xarray `DataArray`,
+    table files, or Stan's standalone generated quantities.
+    """
+    paths = csv_files(obj) if type(obj).__name__ == "CmdStanGQ" else as_paths(obj)
+    if paths is not None:
+        return _from_table(from_files(paths, ("table", "generate_quantities", "sample")), draws)
+    if isinstance(obj, pd.DataFrame):
+        return _from_table(from_frame(obj, "The `log_lik` table"), draws)
+    dims = getattr(obj, "dims", ())
+    first = [dim for dim in ("chain", "draw", "sample", "__sample__") if dim in dims]
+    values = real_array(obj.transpose(*first, ...).values if first else obj, "`log_lik`")
+    if values.ndim == 3 and first in ([], ["chain", "draw"]):
+        return _from_chains(values, draws, labelled=bool(first))
+    if values.ndim != 2 or len(first) > 1:
+        raise InputError(
+            f"`log_lik` has shape {values.shape}, but must be (draws, units) or (chains, draws, "
+            "units), with one entry for each independent unit. Sum over any other axis."
+        )
+    return _lined_up(values, (len(values),), draws)
+
+
+def _from_chains(values: Floats, draws: Draws, *, labelled: bool) -> Floats:
+    chains, length, units = values.shape
+    if not labelled and chains > length and (length,) * chains != draws.chain_lengths:
+        raise InputError(
+            f"`log_lik` has shape {values.shape}, but three axes mean (chains, draws, units). If "
+            "it is R's (draws, chains, units), pass `log_lik.swapaxes(0, 1)`; if it is (draws, "
+            "units, items), sum over the items."
+        )
+    return _lined_up(values.reshape(chains * length, units), (length,) * chains, draws)
+
+
+def _from_table(table: Draws, draws: Draws) -> Floats:
+    variables = table.names.variables
+    chosen = ["log_lik"] if "log_lik" in variables else table.variables
+    if not chosen or (len(chosen) > 1 and any("[" in name for name in table.names)):
+        raise InputError(
+            f"The `log_lik` table holds {listing(variables)}. Keep only the units' columns, or "
+            "name them log_lik[1], log_lik[2], ..."
+        )
+    if len(chosen) == 1 and len(shape := table.names.shape(chosen[0])) > 1:
+        raise InputError(
+            f"`{chosen[0]}` has shape {shape}, so it is unclear which entries are independent. "
+            "Sum it to one entry for each unit."
+        )
+    if table.reordered and len(draws.chain_lengths) < len(table.chain_lengths):
+        raise InputError(
+            "The `log_lik` table is not in chain order and the fit has no such chain labels, so "
+            "their rows cannot be matched. Give both a chain column, or neither."
+        )
+    values = table.store.columns(np.concatenate([variables[name] for name in chosen]))
+    return _lined_up(values, table.chain_lengths, draws)
+
+
+def _lined_up(values: Floats, lengths: tuple[int, ...], draws: Draws) -> Floats:
+    if len(values) != len(draws) or not values.shape[1]:
+        advice = "Transpose it." if values.shape[1] == len(draws) else "Use the same draws in both."
+        raise InputError(
+            f"`log_lik` has {len(values)} rows and {values.shape[1]} columns, but needs a row for "
+            f"each of the fit's {len(draws)} draws after warm-up, and a column a unit. {advice}"
+        )
+    if lengths != draws.chain_lengths and min(len(lengths), len(draws.chain_lengths)) > 1:
+        raise InputError(
+            f"`log_lik` has chains of {listing(lengths)} draws, but the fit's have "
+            f"{listing(draws.chain_lengths)}. Compute it from this fit."
+        )
+    if draws.reordered and (lengths != draws.chain_lengths or len(lengths) == 1):
+        raise InputError(
+            "The fit's rows were not in chain order, so it is unclear which draw each row of "
+            "`log_lik` belongs to. Sort both by chain and iteration."
+        )
+    return values

@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BufferedIOBase
 from pathlib import Path
+from typing import BinaryIO
 
 from pseudopost_py.errors import InputError
 
@@ -18,7 +18,7 @@ _METHOD_BY_COLUMN = {"log_g__": "variational", "log_q__": "laplace", "lp_approx_
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BufferedIOBase]:
+def opened(path: Path) -> Iterator[gzip.GzipFile | BinaryIO]:
     """Open a plain or gzipped file, turning any failure to read it into an `InputError`."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb", 1 << 20) as file:

@@ -1,15 +1,14 @@
 """Tables of draws, and what is wrong with the sampling that made them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import listing
 from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
-from pseudopost_py.stan.names import Names
 
 HIGH_RHAT = 1.05
 LOW_ESS = 100
@@ -33,8 +32,8 @@ def summary_table(names: Sequence[str], values: Floats, level: float) -> pd.Data
     return pd.DataFrame({"param": list(names), "est": est, "se": se, "lo": lo, "hi": hi})
 
 
-def sampling_problems(draws: Draws, names: Names, values: Floats) -> list[str]:
-    """Describe divergences, and high R-hat or low ESS among the columns of `values`."""
+def sampling_problems(draws: Draws, variables: Mapping[str, Ints]) -> list[str]:
+    """Describe divergences, and high R-hat or low ESS in `variables`; long ones are sampled."""
     problems = []
     if "divergent__" in draws.names.position and (count := int(draws.values("divergent__").sum())):
         problems.append(
@@ -43,10 +42,13 @@ def sampling_problems(draws: Draws, names: Names, values: Floats) -> list[str]:
         )
     if min(draws.chain_lengths) < 8:
         return [*problems, "The chains are too short to judge R-hat or ESS. Run them for longer."]
-    share = max(4, _MOST_CHECKED // max(1, len(names.variables)))
-    spread = [c[:: -(-len(c) // share)] for c in names.variables.values()]
-    checked = np.concatenate(spread) if len(names) > _MOST_CHECKED else np.arange(len(names))
-    scores = rank_normalised(values[:, checked])
+    groups = [np.empty(0, np.intp), *variables.values()]
+    step = 1 + sum(map(len, groups)) // _MOST_CHECKED
+    checked = np.concatenate([group[:: max(1, min(step, len(group) // 4))] for group in groups])
+    values = draws.store.columns(checked)
+    with np.errstate(invalid="ignore"):
+        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values[0])
+    names, checked, scores = draws.names, checked[varies], rank_normalised(values[:, varies])
     # Squared scores show chains that agree in location but not in spread.
     worst = np.fmax(rhat(scores, draws.chain_lengths), rhat(scores**2, draws.chain_lengths))
     if (high := worst > HIGH_RHAT).any():

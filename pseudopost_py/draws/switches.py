@@ -12,7 +12,6 @@ from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 
 _MOST_SCALARS = 12
-_EXACT = 1e-6
 _WITH_ROUNDING = 5e-3
 
 
@@ -47,21 +46,25 @@ def find_likelihood(
 
     `same_log_lik` says whether a program on other data still has this `log_lik`.
     """
-    for terms, tolerance in _candidates(program, points, same_log_lik):
+    if not has_switch(program):
+        # Flat priors. No other factor counts: a conjugate prior centred on the MLE looks the same.
+        whole = [Term(program, jacobian=False)]
+        if np.ptp(Target(whole).log_density(points, strict=False) - totals) < 1e-6 * np.ptp(totals):
+            return Likelihood(whole, 1.0)
+    for terms in _candidates(program, points, same_log_lik):
         values = Target(terms).log_density(points, strict=False)
-        if scale := _multiple(values, totals, tolerance):
+        if scale := multiple(values, totals, _WITH_ROUNDING):
             return Likelihood(terms, scale)
     return None
 
 
 def _candidates(
     program: Program, points: Floats, same_log_lik: Callable[[Program], bool]
-) -> Iterator[tuple[list[Term], float]]:
+) -> Iterator[list[Term]]:
     if has_switch(program):
-        yield [Term(program.with_data({"use_priors": 0}), jacobian=False)], _WITH_ROUNDING
+        yield [Term(program.with_data({"use_priors": 0}), jacobian=False)]
         return
     whole = Term(program, jacobian=False)
-    yield [whole], _EXACT  # Flat priors.
     # A learning rate shows itself: halving it takes half the likelihood away, and nothing else.
     inputs = program.info["inputs"]
     reals = [name for name in program.data if inputs[name] == {"type": "real", "dimensions": 0}]
@@ -73,10 +76,10 @@ def _candidates(
             )
             bend = Target([whole, half._replace(weight=-3), quarter._replace(weight=2)])
             if same_log_lik(half.program) and np.ptp(bend.log_density(points, strict=False)) < 1e-5:
-                yield [whole._replace(weight=2), half._replace(weight=-2)], _WITH_ROUNDING
+                yield [whole._replace(weight=2), half._replace(weight=-2)]
 
 
-def _multiple(values: Floats, totals: Floats, tolerance: float) -> float | None:
+def multiple(values: Floats, totals: Floats, tolerance: float) -> float | None:
     """Return m if `values` is m · `totals` plus a constant, with m > 0."""
     if not (np.isfinite(values).all() and np.ptp(totals) > 0):
         return None

@@ -1,4 +1,4 @@
-"""Effective sample size, R-hat and Monte Carlo error (Vehtari et al. 2021), for all columns at once.
+"""Effective sample size, R-hat and Monte Carlo error (Vehtari et al. 2021), for many columns.
 
 Each function takes (draws, columns) values, chain after chain. arviz-stats gives the same numbers,
 but a column at a time and after an import that costs more than a whole adjustment.
@@ -74,7 +74,7 @@ def _autocorrelation_time(chains: Floats) -> Floats:
     chains = chains - means
     square = np.einsum("kct,kct->k", chains, chains) / (chains.shape[1] * length)
     pooled = square + means[..., 0].var(axis=-1, ddof=1)
-    varies = pooled > 0
+    varies = pooled > 1e-26 * means[:, 0, 0] ** 2
     pooled = np.where(varies, pooled, 1)
     # Standardised values need only single precision, which halves the transform's cost.
     scaled = (chains / np.sqrt(pooled)[:, None, None]).astype(np.float32)

@@ -34,6 +34,9 @@ class Build(NamedTuple):
     evaluator: Path
     info: dict[str, Any]
 
+    def model(self) -> CmdStanModel:
+        return CmdStanModel(stan_file=self.stan_file, exe_file=self.sampler)
+
 
 def cache_folder() -> Path:
     """Return `$PSEUDOPOST_CACHE`, or the user's cache folder."""
@@ -78,8 +81,8 @@ def compile_model(
     >>> pp.compile_model(pp.bundled_path("ising")).name
     'ising'
     """
-    built = build(read_source(stan_file, include_paths, stanc_flags, cpp_options, user_header))
-    return CmdStanModel(stan_file=built.stan_file, exe_file=built.sampler)
+    source = read_source(stan_file, include_paths, stanc_flags, cpp_options, user_header)
+    return build(source).model()
 
 
 def build(source: Source) -> Build:

@@ -1,0 +1,96 @@
+"""Which quantities the adjustments cannot speak about, and why."""
+
+import numpy as np
+
+from pseudopost_py.adjust.estimate import Variances
+from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.quantities import Quantities
+from pseudopost_py.arrays import Bools, Floats
+from pseudopost_py.errors import listing
+from pseudopost_py.stan.names import variable_of
+
+CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
+SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="
+RANDOM = "random or discrete generated quantity"
+RANDOM_EFFECT = "random effect: informed by few units"
+PRIOR = "decided mostly by the prior"
+FEW_UNITS = "informed by few units"
+UNDETERMINED = "not determined by log_lik: random, or decided by the prior"
+NOT_POSITIVE = "variance estimate not positive"
+
+FEWEST_UNITS = 3
+
+
+class Guard:
+    """The flags of some quantities. Each row's depends on that row and on the fit alone."""
+
+    def __init__(self, evidence: Evidence, quantities: Quantities) -> None:
+        self.evidence, self.quantities = evidence, quantities
+        self.share, self.share_error = evidence.prior_share(quantities.values)
+        names = evidence.fit.program.names if evidence.fit.program else evidence.fit.draws.names
+        variables = [variable_of(name) for name in quantities.names]
+        grouped = {
+            name
+            for name in set(variables) & set(names.variables)
+            if name in evidence.local or evidence.per_unit(names.shape(name))
+        }
+        self._grouped = np.array([name in grouped for name in variables])
+        self._latent = np.array([name in evidence.latent for name in variables])
+
+    def flags(self, found: Variances, ratio: Floats) -> list[str]:
+        """Return the first reason that applies to each; `ratio` is adjusted over naive variance."""
+        evidence, quantities = self.evidence, self.quantities
+        undetermined = self._undetermined(found, ratio)
+        reasons: list[tuple[bool | Bools, str]] = [
+            (quantities.constant, ""),
+            (quantities.random, RANDOM),
+            (bool(evidence.conditional_on), CONDITIONAL),
+            (bool(evidence.scale.doubt), SUSPECT),
+            (self._latent, RANDOM_EFFECT),
+            ((self.share > 0.5) & (self.share - 3 * self.share_error > 0.2), PRIOR),
+            (found.effective_units < FEWEST_UNITS, FEW_UNITS),
+            (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
+            (undetermined, UNDETERMINED),
+            (found.variance <= 0, NOT_POSITIVE),
+        ]
+        flags = np.array(quantities.inherited or [""] * len(ratio), dtype=object)
+        for applies, reason in reversed(reasons):
+            flags[np.broadcast_to(applies, len(flags))] = reason
+        return list(flags)
+
+    def _undetermined(self, found: Variances, ratio: Floats) -> Bools:
+        """An interval may shrink much only if `log_lik` accounts for the quantity's draws.
+
+        This is only a backstop where the model has ruled out random numbers and the prior, or where
+        random effects within `log_lik` blur its account of everything.
+        """
+        evidence = self.evidence
+        ruled_out = evidence.fit.program is not None and self.share_error < 0.1
+        backstop = ruled_out or evidence.local or evidence.latent
+        needed = np.where(self._grouped, 0.9, 0.75)
+        doubtful: Bools = (ratio < (0.25 if backstop else 0.7)) | self._grouped
+        doubtful &= (found.explained < needed) & ~self.quantities.constant
+        if doubtful.any():
+            explained = evidence.sketch.r_squared(self.quantities.values[:, doubtful])
+            doubtful[doubtful] = explained < needed[doubtful]
+        return doubtful
+
+
+def fit_notes(evidence: Evidence) -> list[str]:
+    """Explain the flags that concern the whole fit."""
+    name, notes = evidence.fit.name_lli, []
+    if effects := evidence.conditional_on:
+        notes.append(
+            f"`{name}` is conditional on the random effects {listing(effects)}, which makes adjusted "
+            "SEs of the global parameters far too small, so every row keeps at least its posterior "
+            f"spread. Write one `{name}` entry per group: the group's marginal log-likelihood, or "
+            "the sum over its observations plus its random effect's log density in centred form."
+        )
+    if doubt := evidence.scale.doubt:
+        model = "" if evidence.fit.program else "`model=` and `data=` to have it checked, or "
+        notes.append(
+            f"`{name}` may not be what was fitted: {doubt}. Every row keeps at least its posterior "
+            f"spread. If it leaves out weights or terms, correct it. Otherwise pass {model}"
+            "`lik_scale=` with the factor that multiplies it in the target."
+        )
+    return notes

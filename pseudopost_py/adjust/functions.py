@@ -1,0 +1,136 @@
+"""R pseudopost's single-estimator functions and covariance maps."""
+
+from collections.abc import Sequence
+from inspect import signature
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pseudopost_py.adjust.pseudo_posterior import PseudoPosterior
+from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.arrays import Floats
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.numerics.maps import covariance, principal_map
+
+Params = str | Sequence[str] | None
+Table = TypeVar("Table", pd.DataFrame, Floats)
+
+
+def adjusted_posterior(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
+    """Like `adjust_pseudo_posterior`, but return the whole result and not only its table."""
+    of_fit = {
+        key: options.pop(key) for key in signature(PseudoPosterior).parameters if key in options
+    }
+    return PseudoPosterior(fit, **of_fit).adjust(params, **options)
+
+
+def pl_ij(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
+    """Adjust by the infinitesimal jackknife. `options` are those of `adjust_pseudo_posterior`.
+
+    Examples
+    --------
+    >>> import numpy as np, pseudopost_py as pp
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(0, 2, 400)  # Fitted below as if its sd were 1.
+    >>> mu = rng.normal(y.mean(), 1 / 20, 4000)
+    >>> result = pp.pl_ij({"mu": mu, "log_lik": -0.5 * (y - mu[:, None]) ** 2})
+    >>> result.cov().round(2).loc["mu", "mu"].item()
+    0.01
+    """
+    return adjusted_posterior(fit, params, estimator="ij", **options)
+
+
+def pl_godambe(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
+    """Adjust to the sandwich covariance. `options` are those of `adjust_pseudo_posterior`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> pp.pl_godambe(fit, "beta", bread="hessian_mle", model=model, data=data).cov().round(5)
+             beta
+    beta  0.00482
+    """
+    return adjusted_posterior(fit, params, estimator="sandwich", **options)
+
+
+def pl_ofs(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
+    """Adjust by the open-faced sandwich. `options` are those of `adjust_pseudo_posterior`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> list(pp.pl_ofs(fit, bread="hessian_mle", model=model, data=data).draws)
+    ['ofs.mle.score.quant']
+    """
+    return adjusted_posterior(fit, params, estimator="ofs", **options)
+
+
+def adjust_posterior_draws(draws: Table, M: ArrayLike) -> Table:
+    """Return mean + M (draw − mean) for each row of (draws, k) `draws`, an array or a DataFrame.
+
+    Examples
+    --------
+    >>> import numpy as np, pseudopost_py as pp
+    >>> pp.adjust_posterior_draws(np.array([[1.0], [3.0]]), [[2.0]]).ravel()
+    array([0., 4.])
+    """
+    values = _matrix(draws)
+    mean = values.mean(axis=0)
+    moved = mean + (values - mean) @ _square(M, draws, "M").T
+    if isinstance(draws, pd.DataFrame):
+        return pd.DataFrame(moved, draws.index, draws.columns)
+    return moved.reshape(np.shape(draws))  # type: ignore[no-any-return]
+
+
+def transform_to_target(draws: Table, target: ArrayLike) -> Table:
+    """Map (draws, k) `draws` linearly, keeping their mean, so that their covariance is `target`.
+
+    Examples
+    --------
+    >>> import numpy as np, pseudopost_py as pp
+    >>> draws = np.random.default_rng(0).normal(size=(100, 2))
+    >>> np.cov(pp.transform_to_target(draws, [[4, 1], [1, 2]]).T).round(6)
+    array([[4., 1.],
+           [1., 2.]])
+    """
+    values, wanted = _matrix(draws), _square(target, draws, "target")
+    sd = np.sqrt(np.abs(np.diag(wanted)))
+    scaled = wanted / np.outer(np.where(sd > 0, sd, 1), np.where(sd > 0, sd, 1))
+    if not np.allclose(scaled, scaled.T, atol=1e-8) or np.linalg.eigvalsh(scaled)[0] < -1e-8:
+        raise InputError(
+            "`target` must be a covariance matrix: symmetric, and positive semi-definite."
+        )
+    spread = values.std(axis=0)
+    if not spread.all() or np.linalg.matrix_rank((values - values.mean(axis=0)) / spread) < len(sd):
+        raise InputError(
+            "The covariance of `draws` is singular: a column is constant or follows from the "
+            "others, or there are too few draws."
+        )
+    return adjust_posterior_draws(draws, principal_map(wanted, covariance(values)))
+
+
+def _matrix(draws: ArrayLike) -> Floats:
+    values = np.asarray(draws, dtype=float)
+    if values.ndim not in (1, 2) or not np.isfinite(values).all():
+        raise InputError(
+            f"`draws` must be finite, with shape (draws, k); got shape {values.shape}."
+        )
+    return values.reshape(len(values), -1)
+
+
+def _square(matrix: ArrayLike, draws: ArrayLike, name: str) -> Floats:
+    """Return a k × k array, with a labelled matrix put in the order of labelled draws."""
+    if isinstance(matrix, pd.DataFrame) and isinstance(draws, pd.DataFrame):
+        if not set(matrix.index) == set(matrix.columns) == set(draws.columns):
+            raise InputError(f"`{name}` must be labelled like `draws`: {listing(draws.columns)}.")
+        matrix = matrix.loc[draws.columns, draws.columns]
+    values, size = np.atleast_2d(np.asarray(matrix, dtype=float)), _matrix(draws).shape[1]
+    if values.shape != (size, size) or not np.isfinite(values).all():
+        raise InputError(f"`{name}` must be finite, with shape {size, size}; got {values.shape}.")
+    return values

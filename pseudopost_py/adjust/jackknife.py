@@ -1,0 +1,136 @@
+"""The infinitesimal jackknife (Giordano & Broderick 2023): ψ_i = Cov(x, ℓ_i) and V = ψᵀ W ψ."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from pseudopost_py.adjust.dependence import Kernel
+from pseudopost_py.adjust.estimate import Estimate, Variances
+from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.fit import DRAWS_PER_PARAMETER
+from pseudopost_py.arrays import Floats
+from pseudopost_py.errors import listing
+from pseudopost_py.numerics.mcmc import mcse_mean
+
+_DRAWS_PER_LATENT = 40
+_VALUES_AT_ONCE = 1 << 23
+
+
+class Jackknife:
+    """The influences of the units on the parameters, and their correction by the gradient."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.fit = evidence, evidence.fit
+
+    def influence(self, x: Floats) -> Floats:
+        """Return (units, k) influences on centred draws x. A unit contributes m · ℓ_i."""
+        covariance = self.evidence.covariance(x)
+        return self.evidence.scale.value * covariance
+
+    @cached_property
+    def _influence(self) -> Floats:
+        return self.influence(self.fit.z)
+
+    @cached_property
+    def _gradients(self) -> Floats:
+        gradients = self.fit.gradients @ self.fit.frame.basis
+        return gradients - gradients.mean(axis=0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _stein(self) -> Floats:
+        """K = −Cov(z, g), which integration by parts makes I in the limit."""
+        return -self.fit.z.T @ self._gradients / (len(self.fit.z) - 1)
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why the gradient correction does not hold here; empty if it does."""
+        fit = self.fit
+        size, count = fit.require_model('ij_method="gradient"').size, len(fit.draws)
+        if fit.unit_vectors:
+            return f"the unit_vector {listing(fit.unit_vectors)} has no spread along its length"
+        # Random effects make each unit's term far from quadratic, and its noise no longer cancels.
+        needed = size * (_DRAWS_PER_LATENT if self.evidence.latent else DRAWS_PER_PARAMETER)
+        if count < needed or not fit.joint:
+            return f"{size} parameters need at least {needed} well-mixed draws; there are {count}"
+        if not np.isfinite(fit.gradients).all():
+            return "the gradient is not finite at some draws"
+        return self._edge()
+
+    def _edge(self) -> str:
+        """Test E[g] = 0 and K = I, which fail if the density does not vanish at its edge."""
+        fit = self.fit
+        raw = fit.gradients @ fit.frame.basis
+        # Whitening by the draws' own covariance shrinks K's diagonal by up to d / ESS.
+        shrinkage = 3 * raw.shape[1] / len(raw)
+        for series, expected, slack in (raw, 0, 0), (-fit.z * self._gradients, 1, shrinkage):
+            off = np.abs(series.mean(axis=0) - expected) - slack
+            far = off > 0.1
+            if (off[far] > 5 * mcse_mean(series[:, far], fit.draws.chain_lengths)).any():
+                return (
+                    "the density does not vanish at the edge of its support (a `reject` or an "
+                    "undeclared bound), or the chains have not converged"
+                )
+        singular = np.linalg.svd(self._stein, compute_uv=False)[-1] < 0.05
+        return "some direction has almost no gradient over the draws" if singular else ""
+
+    def proxy(self, kernel: Kernel) -> Estimate:
+        psi = self._influence
+        weighed = kernel.apply(psi)
+        return Estimate(psi, kernel.meat(psi), noise=partial(self._noise, weighed, None))
+
+    def gradient(self, kernel: Kernel) -> Estimate:
+        """ψ_i ← K⁻¹ ψ_i: the sampling error of K cancels most of that of ψ."""
+        psi = np.linalg.solve(self._stein, self._influence.T).T
+        covariance = kernel.meat(psi)
+        return Estimate(psi, covariance, noise=partial(self._noise, kernel.apply(psi), covariance))
+
+    def _noise(self, weighed: Floats, corrected: Floats | None, loadings: Floats) -> Floats:
+        """δV = 2 (Wψ)ᵀ δψ, where δψ is a mean over draws; `corrected` is V if K was applied."""
+        along = self.evidence.scale.value * self.fit.log_lik.project(weighed @ loadings)
+        if corrected is not None:
+            along += self._gradients @ (corrected @ loadings)
+            loadings = np.linalg.solve(self._stein.T, loadings)
+        return 2 * (self.fit.z @ loadings) * along
+
+    def variances(self, x: Floats, kernel: Kernel, debias: bool) -> Variances:
+        """Return the variance of each column of centred x alone, in memory that k does not square."""
+        step = max(32, _VALUES_AT_ONCE // self.fit.log_lik.units)
+        starts = range(0, x.shape[1], step)
+        parts = [self._variances(x[:, at : at + step], kernel, debias) for at in starts]
+        return Variances(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
+
+    def _variances(self, x: Floats, kernel: Kernel, debias: bool) -> Variances:
+        psi = self.influence(x)
+        weighed = kernel.apply(psi)
+        along, bias = self._second_pass(x, psi, weighed, kernel, debias, "ik,ik->k")
+        variance = np.einsum("ik,ik->k", psi, weighed) - bias
+        # Cov(x, along) is the variance itself, so this is the R² of x on one sum of `log_lik`.
+        spread = x.var(axis=0) * along.var(axis=0) + np.finfo(float).tiny
+        explained = np.maximum(variance, 0) ** 2 / spread
+        units = kernel.effective_units(psi)
+        return Variances(variance, 2 * x * along, np.zeros_like(variance), units, explained)
+
+    def covariance(self, x: Floats, kernel: Kernel, debias: bool) -> Floats:
+        """Return the k × k matrix whose diagonal `variances` gives."""
+        psi = self.influence(x)
+        bias = self._second_pass(x, psi, psi, kernel, debias, "ij,ik->jk")[1]
+        return kernel.meat(psi) - bias
+
+    def _second_pass(
+        self, x: Floats, psi: Floats, weights: Floats, kernel: Kernel, debias: bool, product: str
+    ) -> tuple[Floats, Floats | float]:
+        """Return m · `log_lik` @ `weights`, and the amount by which noise in ψ inflates ψᵀ W ψ.
+
+        Stretches of draws give nearly independent estimates of ψ. Subtracting their scatter leaves
+        the mean of ψ_aᵀ W ψ_b over pairs a ≠ b, in which the noise has mean zero.
+        """
+        factor, scatter, shares = self.evidence.scale.value, 0.0, []
+
+        def add(covariance: Floats, share: float) -> None:
+            nonlocal scatter
+            error = share * (factor * covariance - psi)
+            scatter += np.einsum(product, error, kernel.apply(error), optimize="jk" in product)
+            shares.append(share)
+
+        along = factor * self.fit.log_lik.project(weights, x, add if debias else None)
+        return along, scatter / (1 - np.sum(np.square(shares)))

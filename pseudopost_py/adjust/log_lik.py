@@ -1,0 +1,168 @@
+"""The draws × units matrix of `log_lik`, which is only ever visited in blocks of draws."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.draws.loss import UnitTerms
+from pseudopost_py.draws.table import Store
+from pseudopost_py.errors import InputError
+
+_KEPT_VALUES = 1 << 25
+_BUCKETS = 200
+_BATCHES = 20
+
+
+@dataclass
+class Recomputed:
+    """Entries that the fit did not save, from the model. They are kept only if they are few."""
+
+    units: UnitTerms
+    u: Floats
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self.units.at(self.u)
+
+    def __call__(self) -> Iterator[Floats]:
+        if len(self.u) * len(self.units.columns) <= _KEPT_VALUES:
+            yield self._whole
+            return
+        step = self.units.rows_at_once
+        yield from (self.units.at(self.u[at : at + step]) for at in range(0, len(self.u), step))
+
+
+@dataclass
+class Saved:
+    """Entries among a fit's columns."""
+
+    store: Store
+    columns: Ints
+
+    def __call__(self) -> Iterator[Floats]:
+        return self.store.blocks(self.columns)
+
+
+class Outline(NamedTuple):
+    """What the first pass keeps for the checks.
+
+    `sketch` is (draws, buckets): sums of neighbouring units, which span what `log_lik` can tell
+    of the parameters. `samples` are the entries at the draws `rows`.
+    """
+
+    sketch: Floats
+    mean: Floats
+    sd: Floats
+    rows: Ints
+    samples: Floats
+
+
+class LogLik:
+    """Products with `log_lik`. Each is one pass over the draws."""
+
+    def __init__(
+        self,
+        blocks: Callable[[], Iterator[Floats]],
+        shape: tuple[int, ...],
+        name: str,
+        chain_lengths: Sequence[int],
+    ) -> None:
+        self._blocks, self.shape, self.name = blocks, shape, name
+        self.units, self.draws = int(np.prod(shape)), sum(chain_lengths)
+        self._outline: Outline | None = None
+        if self.units < 2:
+            raise InputError(
+                f"`{name}` is a single number (a scalar), but the adjustments need one entry for "
+                "each independent unit. Declare it as `vector[n]` and do not sum it."
+            )
+
+    @property
+    def outline(self) -> Outline:
+        if self._outline is None:
+            self.covariance(np.empty((self.draws, 0)))
+        assert self._outline is not None
+        return self._outline
+
+    @cached_property
+    def total(self) -> Floats:
+        """The sum over units in each draw."""
+        return self.outline.sketch.sum(axis=1)  # type: ignore[no-any-return]
+
+    def _numbered(self) -> Iterator[tuple[slice, Floats]]:
+        start = 0
+        for block in self._blocks():
+            yield slice(start, start + len(block)), block
+            start += len(block)
+
+    def covariance(self, x: Floats) -> Floats:
+        """Return the (units, columns) covariances with centred `x`. The first call outlines too."""
+        product = np.zeros((x.shape[1], self.units))
+        blocks = self._numbered() if self._outline else self._outlining()
+        for rows, block in blocks:
+            product += x[rows].T @ block
+        # Rounding leaves x a little off centre, which a large mean would magnify.
+        product -= np.outer(x.sum(axis=0), self.outline.mean)
+        return product.T / (self.draws - 1)
+
+    def _outlining(self) -> Iterator[tuple[slice, Floats]]:
+        buckets = max(1, min(self.units, _BUCKETS, self.draws // 8))
+        edges = np.arange(buckets) * self.units // buckets
+        chosen = np.unique(np.linspace(0, self.draws - 1, 6).astype(int))
+        sketch, sums, squares = np.empty((self.draws, buckets)), 0.0, 0.0
+        samples = []
+        for rows, block in self._numbered():
+            with np.errstate(invalid="ignore"):
+                sketch[rows] = np.add.reduceat(block, edges, axis=1)
+            if not np.isfinite(sketch[rows]).all():
+                draw, unit = np.argwhere(~np.isfinite(block))[0]
+                raise InputError(
+                    f"`{self.name}` is not finite: it is {block[draw, unit]} for unit {unit + 1} "
+                    f"in draw {rows.start + draw + 1}. Every entry must be finite and assigned."
+                )
+            sums += np.ones(len(block)) @ block
+            squares += np.einsum("si,si->i", block, block)
+            samples.append(
+                block[chosen[(chosen >= rows.start) & (chosen < rows.stop)] - rows.start]
+            )
+            yield rows, block
+        mean = np.asarray(sums) / self.draws
+        sd = np.sqrt(np.maximum(squares / self.draws - mean**2, 1e-14 * mean**2))
+        if not np.ptp(sketch, axis=0).any():
+            raise InputError(
+                f"`{self.name}` is the same in every draw, so it tells of no parameter."
+            )
+        self._outline = Outline(sketch, mean, sd, chosen, np.concatenate(samples))
+
+    def project(
+        self,
+        weights: Floats,
+        x: Floats | None = None,
+        each_batch: Callable[[Floats, float], None] | None = None,
+    ) -> Floats:
+        """Return the centred (draws, columns) product with (units, columns) `weights`.
+
+        In the same pass `each_batch` gets `covariance(x)` within each stretch of consecutive
+        draws, and that stretch's share of the draws.
+        """
+        out = np.empty((self.draws, weights.shape[1]))
+        count = max(2, min(_BATCHES, self.draws // 50))
+        edges = np.arange(count + 1) * self.draws // count
+        partial = np.zeros(weights.shape[::-1])
+        for rows, block in self._numbered():
+            out[rows] = block @ weights
+            if x is None or each_batch is None:
+                continue
+            for first, last in zip(edges[:-1], edges[1:], strict=True):
+                start, stop = max(first, rows.start), min(last, rows.stop)
+                if start < stop:
+                    partial += x[start:stop].T @ block[start - rows.start : stop - rows.start]
+                if start < stop == last:
+                    partial -= np.outer(x[first:last].sum(axis=0), self.outline.mean)
+                    share = (last - first) / self.draws
+                    each_batch(partial.T / (share * (self.draws - 1)), share)
+                    partial[:] = 0
+        return out - out.mean(axis=0)  # type: ignore[no-any-return]

@@ -1,0 +1,209 @@
+"""`PseudoPosterior`, and `adjust_pseudo_posterior` on top of it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.adjust import methods
+from pseudopost_py.adjust.adjustment import Adjustment, Options
+from pseudopost_py.adjust.dependence import Dependence
+from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.jackknife import Jackknife
+from pseudopost_py.adjust.methods import Choice
+from pseudopost_py.adjust.quantities import Bounds, select
+from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.adjust.sandwich import Sandwich
+from pseudopost_py.draws.loss import PointLike
+from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, check_level
+from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.source import ModelLike
+
+
+class PseudoPosterior:
+    """A fit of a pseudo-likelihood, ready to be adjusted in several ways.
+
+    Each optimum, Hessian, score matrix and influence is computed on first need, and once. The
+    arguments are those of `adjust_pseudo_posterior`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> post = pp.PseudoPosterior(fit, model=model, data=data)
+    >>> result = post.adjust("beta", estimator=["ij", "ofs"])
+    >>> result.draws["ij.quant"].shape
+    (2000, 1)
+    """
+
+    def __init__(
+        self,
+        fit: Any,
+        *,
+        model: ModelLike | None = None,
+        data: DataLike | None = None,
+        name_lli: str = "log_lik",
+        log_lik: Any = None,
+        lik_scale: float | None = None,
+        opt: PointLike | None = None,
+        opt_map: PointLike | None = None,
+        init: PointLike | None = None,
+    ) -> None:
+        self._fit = Fit(fit, model, data, name_lli, log_lik)
+        self._evidence = Evidence(self._fit, lik_scale)
+        self._jackknife = Jackknife(self._evidence)
+        self._sandwich = Sandwich(self._evidence, {"opt": opt, "opt_map": opt_map, "init": init})
+
+    def adjust(
+        self,
+        params: str | Sequence[str] | None = None,
+        *,
+        estimator: Choice = "ij",
+        bread: Choice = "mcmc",
+        meat: Choice = "score",
+        ci: Choice = "quantile",
+        ci_level: float = 0.90,
+        ij_method: str = "auto",
+        score_draws: int = 200,
+        dependence: Dependence | None = None,
+        keep_prior: bool = False,
+        bounds: Bounds | None = None,
+        seed: int = 0,
+    ) -> AdjustedPosterior:
+        """Return the table, draws and covariances. See `adjust_pseudo_posterior` for the options."""
+        grid = methods.grid(estimator, bread, meat)
+        intervals = methods.choices("ci", ci, methods.INTERVALS)
+        check_choice("ij_method", ij_method, methods.IJ_METHODS)
+        if not isinstance(score_draws, int | np.integer) or score_draws < 1:
+            raise InputError(f"`score_draws` must be a positive whole number; got {score_draws!r}.")
+        options = Options(
+            check_level(ci_level), ij_method, score_draws, dependence, keep_prior, seed
+        )
+        with self._fit.working():
+            quantities, notes = select(self._fit, params, bounds, seed)
+            adjustment = Adjustment(self._jackknife, self._sandwich, options, quantities)
+            result = AdjustedPosterior(adjustment, grid, intervals, notes)
+        for note in result.warnings:
+            warnings.warn(note, PseudopostWarning, stacklevel=2)
+        return result
+
+
+def adjust_pseudo_posterior(
+    fit: Any,
+    params: str | Sequence[str] | None = None,
+    *,
+    estimator: Choice = "ij",
+    bread: Choice = "mcmc",
+    meat: Choice = "score",
+    ci: Choice = "quantile",
+    ci_level: float = 0.90,
+    name_lli: str = "log_lik",
+    ij_method: str = "auto",
+    score_draws: int = 200,
+    model: ModelLike | None = None,
+    data: DataLike | None = None,
+    opt: PointLike | None = None,
+    opt_map: PointLike | None = None,
+    init: PointLike | None = None,
+    log_lik: Any = None,
+    lik_scale: float | None = None,
+    dependence: Dependence | None = None,
+    keep_prior: bool = False,
+    bounds: Bounds | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Give a fit of a composite, weighted or misspecified likelihood valid SEs and intervals.
+
+    `estimator`, `bread`, `meat` and `ci` take one value or a list; lists run every combination.
+
+    Parameters
+    ----------
+    fit
+        A `CmdStanMCMC`; CSV paths, a glob or a folder; a DataFrame or a mapping of arrays; or an
+        ArviZ `InferenceData` or `DataTree`.
+    params
+        Variables or elements, such as `["alpha", "Sigma[1,2]"]`. Default: the parameters block or,
+        without a model, everything but `log_lik` and the sampler's columns.
+    estimator : {"ij", "sandwich", "ofs", "naive"}
+        The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; none.
+    bread : {"mcmc", "hessian_mle", "hessian_map"}
+        H from the draws, or the negative Hessian at the maximum without or with the priors.
+    meat : {"score", "score_avg"}
+        J from the scores at the bread's point, or averaged over `score_draws` draws.
+    ci : {"quantile", "wald"}
+        Quantiles of the adjusted draws, or `est` ± z · `se`. Few clusters widen both by t.
+    name_lli
+        The generated quantity with each independent unit's contribution to the log-likelihood.
+    ij_method : {"auto", "gradient", "debiased", "proxy", "score"}
+        `"auto"` is `"gradient"` where there is a model and that is valid, else `"debiased"`.
+    model, data
+        The program (a `CmdStanModel` or a path) and its data (a mapping or a JSON path).
+    opt, opt_map, init
+        Where the search for the MLE, the MAP, or either starts: a `CmdStanMLE` or a mapping of
+        parameters. Default: the posterior mean.
+    log_lik
+        A separate (draws, units) array or table, for a fit that saved none.
+    lik_scale
+        The factor on `log_lik` in the target. With a model it is measured.
+    dependence
+        `Cluster`, `HAC`, `Survey` or `ReplicateWeights`. Default: independent units.
+    keep_prior
+        Add the prior's share of the posterior variance to the sampling variance.
+    bounds
+        Such as `{"sigma": (0, None)}`, to keep intervals in range when there is no model.
+    seed
+        Fixes the random generated quantities of adjusted draws.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `method, param, est, se, lo, hi`; `naive_se`; `mcse`, the Monte Carlo error of `se`; and
+        `flag`, empty unless the row could not be adjusted and keeps at least its posterior spread.
+        `attrs` holds the `ij_method` that ran and the `notes`.
+
+    Raises
+    ------
+    InputError, ComputationError, StanError
+        With the cause. A method is never left out of the table.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> table = pp.adjust_pseudo_posterior(
+    ...     fit, "beta", estimator="sandwich", bread="hessian_mle", model=model, data=data
+    ... )
+    >>> table[["method", "param", "se"]].round(4)
+                         method param      se
+    0  sandwich.mle.score.quant  beta  0.0695
+    """
+    post = PseudoPosterior(
+        fit,
+        model=model,
+        data=data,
+        name_lli=name_lli,
+        log_lik=log_lik,
+        lik_scale=lik_scale,
+        opt=opt,
+        opt_map=opt_map,
+        init=init,
+    )
+    return post.adjust(
+        params,
+        estimator=estimator,
+        bread=bread,
+        meat=meat,
+        ci=ci,
+        ci_level=ci_level,
+        ij_method=ij_method,
+        score_draws=score_draws,
+        dependence=dependence,
+        keep_prior=keep_prior,
+        bounds=bounds,
+        seed=seed,
+    ).table

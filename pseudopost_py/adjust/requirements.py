@@ -1,0 +1,166 @@
+"""`check_pl_requirements`: every guard's verdict on a fit, as a report."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pseudopost_py.adjust.adjustment import Adjustment, Options
+from pseudopost_py.adjust.dependence import Dependence, kernel_for
+from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.flags import fit_notes
+from pseudopost_py.adjust.jackknife import Jackknife
+from pseudopost_py.adjust.methods import Method
+from pseudopost_py.adjust.quantities import select
+from pseudopost_py.adjust.sandwich import Sandwich
+from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.source import ModelLike
+
+Verdict = tuple[str, str]
+
+
+class Check(NamedTuple):
+    """`status` is `ok`, `warning`, `failed`, or `skipped` for one that could not be made."""
+
+    name: str
+    status: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """The checks made on a fit. It prints as a report, and is true unless one failed."""
+
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(check.status != "failed" for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            textwrap.fill(
+                message, 100, initial_indent=f"{status:8} {name:16} ", subsequent_indent=" " * 26
+            )
+            for name, status, message in self.checks
+        )
+
+
+def check_pl_requirements(
+    fit: Any,
+    *,
+    model: ModelLike | None = None,
+    data: DataLike | None = None,
+    name_lli: str = "log_lik",
+    log_lik: Any = None,
+    lik_scale: float | None = None,
+    dependence: Dependence | None = None,
+) -> Requirements:
+    """Report whether a fit can be adjusted, and by which methods.
+
+    The arguments are those of `adjust_pseudo_posterior`. What that would refuse is reported here
+    as a failed check; only arguments that cannot be read at all raise an error.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> pp.check_pl_requirements(fit, model=model, data=data).ok
+    True
+    """
+    inspection = _Inspection(
+        Evidence(Fit(fit, model, data, name_lli, log_lik), lik_scale), dependence
+    )
+    steps: dict[str, Callable[[], Verdict]] = {
+        "sampling": inspection.sampling,
+        name_lli: inspection.log_lik,
+        "model and data": inspection.identity,
+        "random effects": inspection.random_effects,
+        "what was fitted": inspection.scale,
+        "quantities": inspection.quantities,
+        "gradient IJ": inspection.gradient,
+        "Hessian breads": inspection.hessian,
+    }
+    checks: list[Check] = []
+    with inspection.fit.working():
+        for name, step in steps.items():
+            try:
+                checks.append(Check(name, *step()))
+            except (InputError, ComputationError) as error:
+                checks.append(Check(name, "failed", str(error)))
+                break
+    return Requirements(tuple(checks))
+
+
+class _Inspection:
+    def __init__(self, evidence: Evidence, dependence: Dependence | None) -> None:
+        self.evidence, self.fit, self.dependence = evidence, evidence.fit, dependence
+        self.jackknife, self.sandwich = Jackknife(evidence), Sandwich(evidence, {})
+
+    def sampling(self) -> Verdict:
+        if self.fit.problems:
+            return "warning", " ".join(self.fit.problems)
+        draws = self.fit.draws
+        counts = f"{len(draws)} draws in {len(draws.chain_lengths)} chains"
+        divergences = "no divergences, " if "divergent__" in draws.names.position else ""
+        return "ok", f"{counts}; {divergences}no high R-hat, no low ESS."
+
+    def log_lik(self) -> Verdict:
+        log_lik = self.fit.log_lik
+        design = kernel_for(self.dependence, log_lik.shape, log_lik.name)
+        return "ok", f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
+
+    def identity(self) -> Verdict:
+        if self.fit.program is None:
+            return "skipped", "No `model=` was given, so only the IJ is available."
+        return "ok", f"They reproduce {' and '.join(self.fit.compared)}."
+
+    def random_effects(self) -> Verdict:
+        if self.evidence.conditional_on:
+            return "warning", fit_notes(self.evidence)[0]
+        if latent := self.evidence.latent:
+            return "ok", f"`{self.fit.name_lli}` has an entry for each group of {listing(latent)}."
+        return "ok", f"No sign that `{self.fit.name_lli}` is conditional on any."
+
+    def scale(self) -> Verdict:
+        scale = self.evidence.scale
+        if scale.doubt:
+            return "warning", fit_notes(self.evidence)[-1]
+        return "ok", f"The factor on `{self.fit.name_lli}` is {scale.value:.5g} ({scale.basis})."
+
+    def quantities(self) -> Verdict:
+        quantities = select(self.fit, None, None, 0)[0]
+        options = Options(0.9, "auto", 1, self.dependence, False, 0)
+        flags = (
+            Adjustment(self.jackknife, self.sandwich, options, quantities).rows(Method("ij")).flags
+        )
+        by_flag = {
+            flag: listing((n for n, f in zip(quantities.names, flags, strict=True) if f == flag), 6)
+            for flag in filter(None, dict.fromkeys(flags))
+        }
+        if by_flag:
+            found = "; ".join(f"{names} ({flag})" for flag, names in by_flag.items())
+            return "warning", f"These keep at least their posterior spread: {found}."
+        return "ok", f"All {len(flags)} can be adjusted."
+
+    def gradient(self) -> Verdict:
+        if self.fit.program is None:
+            return "skipped", "It needs `model=`; the debiased IJ will run."
+        if obstacle := self.jackknife.obstacle:
+            return "skipped", f"The debiased IJ will run instead: {obstacle}."
+        return "ok", "It is valid, and is the default."
+
+    def hessian(self) -> Verdict:
+        if self.fit.program is None:
+            return "skipped", "They need `model=`."
+        try:
+            self.sandwich.bread("hessian_mle")
+        except (InputError, ComputationError) as error:
+            return "warning", str(error)
+        return "ok", "The pseudo-likelihood is smooth, and has a maximum."

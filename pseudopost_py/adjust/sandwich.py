@@ -1,0 +1,173 @@
+"""Bread and meat: V = H⁻¹ J H⁻¹, in the fit's frame."""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.adjust.dependence import Kernel
+from pseudopost_py.adjust.estimate import Estimate
+from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.methods import Method
+from pseudopost_py.adjust.structure import spread_over
+from pseudopost_py.arrays import Floats
+from pseudopost_py.draws.frame import check_twice_differentiable
+from pseudopost_py.draws.loss import Loss, PointLike, UnitTerms, unconstrained_point
+from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.numerics.derivatives import Surface
+from pseudopost_py.numerics.maps import covariance, positive_part
+from pseudopost_py.numerics.optimise import NoOptimum, check_positive
+from pseudopost_py.stan.target import Target
+
+_BATCHES = 10
+
+
+class Bread(NamedTuple):
+    """H⁻¹ for the target as it was fitted, and the point where the scores are taken."""
+
+    inverse: Floats
+    point: Floats
+
+
+class Meat(NamedTuple):
+    """The units' scores, J, and for `score_avg` the J of each batch of draws."""
+
+    scores: Floats
+    matrix: Floats
+    batches: Floats | None = None
+
+
+class Sandwich:
+    """Each optimum, Hessian and score matrix, computed once. `starts` are by option name."""
+
+    def __init__(self, evidence: Evidence, starts: dict[str, PointLike | None]) -> None:
+        self.evidence, self.fit, self.starts = evidence, evidence.fit, starts
+        self._breads: dict[str, Bread] = {}
+        self._scores: dict[str, Floats] = {}
+        self._averaged: tuple[object, Meat] | None = None
+
+    @cached_property
+    def loss(self) -> Loss:
+        fit = self.fit
+        program = fit.require_model('estimator="sandwich", "ofs" or ij_method="score"')
+        frame, units = fit.frame, UnitTerms(program, fit.name_lli)
+        if fit.units is None:
+            raise InputError(
+                f"Scores come from the model's `{fit.name_lli}`; leave `log_lik=` out."
+            )
+        return Loss(units, frame, self.evidence.likelihood)
+
+    @property
+    def _posterior(self) -> Surface:
+        return self.fit.frame.surface(self.fit.target)
+
+    def bread(self, name: str) -> Bread:
+        """Return bread `mcmc`, `hessian_mle`, `hessian_map`, or `mean`: the Hessian at ū."""
+        if name not in self._breads:
+            self._breads[name] = self._bake(name)
+        return self._breads[name]
+
+    def _bake(self, name: str) -> Bread:
+        loss, factor = self.loss, self.evidence.scale.value
+        frame, program = loss.frame, loss.units.program
+        if name == "mcmc":
+            return Bread(covariance(self.fit.z), frame.origin)
+        self.refuse_random_effects()
+        if name == "hessian_mle":
+            point, curvature = loss.optimum_from(self._start("opt"))
+            return Bread(np.linalg.inv(factor * curvature), point)
+        if name == "hessian_map":
+            start = self._start("opt_map")
+            point, curvature = frame.optimum(self._posterior, program, "log posterior", start)
+            return Bread(np.linalg.inv(curvature), point)
+        check_twice_differentiable(self._posterior, frame.origin, "log posterior")
+        curvature = self._posterior.curvature(frame.origin)
+        try:
+            check_positive(curvature, frame.origin)
+        except NoOptimum as failure:
+            raise ComputationError(
+                "The negative Hessian at the posterior mean is not positive definite along "
+                f'{frame.culprits(program, failure.direction)}. Use ij_method="auto".'
+            ) from None
+        return Bread(np.linalg.inv(curvature), frame.origin)
+
+    def refuse_random_effects(self) -> None:
+        if effects := self.evidence.latent or self.evidence.conditional_on:
+            raise ComputationError(
+                f"A Hessian over the random effects ({listing(effects)}) is not that of the "
+                'marginal likelihood. Use estimator="ij", with one marginal `log_lik` per group.'
+            )
+
+    def _start(self, option: str) -> Floats:
+        for name in option, "init":
+            if (point := self.starts.get(name)) is not None:
+                u = unconstrained_point(self.loss.units.program, point, name)
+                return self.fit.whitened(u[None])[0]  # type: ignore[no-any-return]
+        return self.fit.frame.origin
+
+    def meat(self, method: Method, kernel: Kernel, score_draws: int) -> Meat:
+        """Return J for the contributions m · ℓ_i."""
+        factor = self.evidence.scale.value
+        if method.meat == "score":
+            if method.bread not in self._scores:
+                self._scores[method.bread] = factor * self.loss.scores(
+                    self.bread(method.bread).point
+                )
+            return Meat(self._scores[method.bread], kernel.meat(self._scores[method.bread]))
+        if self._averaged is None or self._averaged[0] != (kernel, score_draws):
+            self._averaged = (kernel, score_draws), self._average(kernel, score_draws, factor)
+        return self._averaged[1]
+
+    def _average(self, kernel: Kernel, score_draws: int, factor: float) -> Meat:
+        z = self.fit.z
+        rows = spread_over(np.arange(len(z)), score_draws)
+        batches = np.array_split(rows, min(_BATCHES, len(rows)))
+        mean_scores = np.zeros((self.fit.log_lik.units, z.shape[1]))
+        meats = np.zeros((len(batches), z.shape[1], z.shape[1]))
+        for meat, batch in zip(meats, batches, strict=True):
+            for row in batch:
+                scores = factor * self.loss.scores(z[row])
+                mean_scores += scores / len(rows)
+                meat += kernel.meat(scores) / len(batch)
+        matrix = np.average(meats, axis=0, weights=[len(batch) for batch in batches])
+        return Meat(mean_scores, matrix, meats if len(batches) > 1 else None)
+
+    @cached_property
+    def prior_curvature(self) -> Floats:
+        """The positive part of H₀, the negative Hessian of all that is not `log_lik`, at ū."""
+        frame, factor = self.fit.frame, self.evidence.scale.value
+        if likelihood := self.evidence.likelihood:
+            prior = frame.surface(Target([*self.fit.target.terms, *likelihood.times(-1)]))
+        else:
+            prior = Surface(
+                lambda z: self._posterior.value(z) - factor * self.loss.surface.value(z)
+            )
+            check_twice_differentiable(prior, frame.origin, "log prior")
+        curvature = prior.curvature(frame.origin)
+        if not np.isfinite(curvature).all():
+            raise ComputationError("The prior has no curvature at the posterior mean to keep.")
+        return positive_part(curvature)
+
+    def estimate(
+        self, method: Method, kernel: Kernel, score_draws: int, keep_prior: bool
+    ) -> Estimate:
+        """Return the sandwich; `ofs` differs only in the covariance that its map starts from."""
+        inverse, meat = self.bread(method.bread).inverse, self.meat(method, kernel, score_draws)
+        matrix = meat.matrix
+        if keep_prior:
+            matrix = matrix + self.prior_curvature
+            if method.bread == "hessian_mle":  # The other breads hold the prior already.
+                inverse = np.linalg.inv(np.linalg.inv(inverse) + self.prior_curvature)
+        from_draws = method.bread == "mcmc"
+        return Estimate(
+            influence=meat.scores @ inverse,
+            covariance=inverse @ matrix @ inverse,
+            source=inverse if method.estimator == "ofs" and not from_draws else None,
+            noise=partial(_bread_noise, self.fit.z, matrix @ inverse) if from_draws else None,
+            replicates=None if meat.batches is None else inverse @ meat.batches @ inverse,
+        )
+
+
+def _bread_noise(z: Floats, meat_times_bread: Floats, loadings: Floats) -> Floats:
+    """δ(C J C) = 2 δC J C, where δC is a mean over draws."""
+    return 2 * (z @ loadings) * (z @ (meat_times_bread @ loadings))

@@ -1,0 +1,1 @@
+"""Worked examples, and the data and simulators behind them."""

@@ -1,0 +1,35 @@
+"""Least squares on draws, where columns may be constant or collinear."""
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats
+
+
+def standardised(values: Floats) -> Floats:
+    """Centre each column and scale it to unit variance; a constant becomes zero."""
+    centred = values - values.mean(axis=0)
+    sd = np.sqrt(np.einsum("sk,sk->k", centred, centred) / (len(values) - 1))
+    varies = sd > 1e-13 * np.abs(values[0])
+    return centred * (varies / np.where(varies, sd, 1))
+
+
+class Span:
+    """The column space of some features and a constant."""
+
+    def __init__(self, features: Floats) -> None:
+        self._features = standardised(features)
+        values, vectors = np.linalg.eigh(self._features.T @ self._features)
+        kept = values > 1e-12 * values.max(initial=0)
+        self._root = vectors[:, kept] / np.sqrt(values[kept])
+        self.residual_df = len(features) - 1 - int(kept.sum())
+
+    def residual(self, y: Floats) -> Floats:
+        """Return what the features do not explain of `y`."""
+        y = y - y.mean(axis=0)
+        return y - self._features @ (self._root @ (self._root.T @ (self._features.T @ y)))
+
+    def r_squared(self, y: Floats) -> Floats:
+        """Return each column's R², adjusted for the number of features."""
+        explained = np.sum((self._root.T @ (self._features.T @ standardised(y))) ** 2, axis=0)
+        adjusted: Floats = 1 - (len(y) - 1 - explained) / max(1, self.residual_df)
+        return adjusted

@@ -1,0 +1,89 @@
+"""Multilevel models, against the marginal normal-normal model."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from fits import fitted, glm_data, keeps_spread, ols, within_error
+
+import pseudopost_py as pp
+
+pytestmark = pytest.mark.filterwarnings("ignore::pseudopost_py.PseudopostWarning")
+both_ways = pytest.mark.parametrize("with_model", [True, False])
+CENTRED, NON_CENTRED = 1, 2
+MARGINAL, WITH_DENSITY, BY_GROUP, BY_OBSERVATION = range(4)
+GLOBALS = ["mu", "tau", "sigma"]
+
+
+@cache
+def case(J, m, tau, form, kind):
+    rng = np.random.default_rng(J)
+    # Uniform effects and heavy-tailed noise, so that the right SEs are not the naive ones.
+    y = 1 + tau * rng.uniform(-(3**0.5), 3**0.5, J) + rng.laplace(0, 0.5**0.5, (m, J))
+    data = {"J": J, "m": m, "y": y, "form": form, "kind": kind, "use_priors": 1}
+    return fitted("multilevel", data, draws=2000 if J < 1000 else 1000, seed=2)
+
+
+def marginal_se(J, m, tau):
+    return case(J, m, tau, 0, MARGINAL).adjust(GLOBALS)["se"].to_numpy()
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("size", "form", "kind"),
+    [
+        ((50, 20, 1.0), CENTRED, MARGINAL),
+        ((50, 20, 1.0), CENTRED, WITH_DENSITY),
+        ((50, 5, 0.7), NON_CENTRED, MARGINAL),
+        ((50, 5, 0.7), NON_CENTRED, WITH_DENSITY),
+        ((2000, 5, 1.0), CENTRED, MARGINAL),
+        ((2000, 5, 1.0), CENTRED, WITH_DENSITY),
+    ],
+)
+def test_a_log_lik_per_group_gives_the_marginal_ses(size, form, kind, with_model):
+    rows = case(*size, form, kind).adjust([*GLOBALS, "raw", "b"], with_model)
+    assert (rows["flag"][:3] == "").all()
+    assert within_error(rows[:3], marginal_se(*size), slack=0.01 if kind == MARGINAL else 0.07)
+    assert keeps_spread(rows[3:])
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("size", "form", "kind"),
+    [
+        ((50, 20, 1.0), CENTRED, BY_GROUP),
+        ((50, 20, 1.0), CENTRED, BY_OBSERVATION),
+        ((50, 20, 1.0), NON_CENTRED, BY_OBSERVATION),
+        ((50, 5, 0.3), NON_CENTRED, BY_GROUP),
+        ((50, 5, 0.3), NON_CENTRED, BY_OBSERVATION),
+        ((10, 20, 1.0), CENTRED, BY_OBSERVATION),
+        ((2000, 5, 1.0), CENTRED, BY_GROUP),
+    ],
+)
+def test_a_conditional_log_lik_is_flagged(size, form, kind, with_model):
+    J, m, _ = size
+    clusters = pp.Cluster(np.repeat(np.arange(J), m)) if kind == BY_OBSERVATION else None
+    with pytest.warns(pp.PseudopostWarning, match="conditional.*marginal log-likelihood"):
+        rows = case(*size, form, kind).adjust(GLOBALS, with_model, dependence=clusters)
+    assert keeps_spread(rows)
+
+
+@pytest.mark.parametrize(("kind", "flagged"), [(BY_GROUP, True), (WITH_DENSITY, False)])
+def test_draws_without_lp_are_told_apart_too(kind, flagged):
+    variables = case(50, 20, 1.0, CENTRED, kind).fit.stan_variables()
+    assert ((pp.adjust_pseudo_posterior(variables, GLOBALS)["flag"] != "") == flagged).all()
+
+
+def test_hessian_breads_refuse_random_effects():
+    with pytest.raises(pp.ComputationError, match=r"random effects \(raw\)"):
+        case(50, 20, 1.0, CENTRED, MARGINAL).adjust(estimator="sandwich", bread="hessian_map")
+
+
+@both_ways
+def test_fixed_effects_are_not_mistaken_for_random_ones(with_model):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=600), np.kron(np.eye(20), np.ones((30, 1)))])
+    y = X @ rng.normal(size=21) + rng.normal(size=600)
+    rows = fitted("glm", glm_data(X, y, prior_sd=np.full(21, 10.0))).adjust("beta", with_model)
+    assert (rows["flag"] == "").all()
+    assert within_error(rows, ols(X, y).bse, slack=0.04)

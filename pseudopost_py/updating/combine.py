@@ -1,0 +1,116 @@
+"""Combine separate fits of the shards, and measure how far they disagree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.maps import covariance, matrix_function, principal_map
+from pseudopost_py.updating.moments import whitener
+from pseudopost_py.updating.shard import Natural, ShardFit
+
+_WEAKEST = 0.05
+"""The least information that a shard's likelihood is taken to hold, relative to its fit's."""
+
+
+def likelihood_summary(fit: ShardFit, share: float, origin: Floats, floor: float) -> Natural:
+    """Divide the prior's `share` out of a fit; raise what precision is left to `floor`."""
+    moments, prior = fit.moments, fit.prior_from(fit.moments.mean)
+    white = moments.root.T @ (moments.precision - share * prior.precision) @ moments.root
+    kept = matrix_function(white, lambda values: np.maximum(values, floor))
+    precision = moments.whitener @ kept @ moments.whitener.T
+    return Natural(precision, precision @ (moments.mean - origin) - share * prior.shift)
+
+
+def first_sites(fits: Sequence[ShardFit], share: float, origin: Floats) -> list[Natural]:
+    """Return a proper normal for each shard's likelihood."""
+    return [likelihood_summary(fit, share, origin, _WEAKEST) for fit in fits]
+
+
+class Heterogeneity(NamedTuple):
+    """Cochran's Q and the DerSimonian–Laird variance between shards, for each coordinate."""
+
+    q: Floats
+    variance: Floats
+
+
+def heterogeneity(estimates: Floats, variances: Floats) -> Heterogeneity:
+    """Compare (shards, coordinates) estimates with their own variances."""
+    weights = 1 / variances
+    total = weights.sum(axis=0)
+    q = (weights * (estimates - (weights * estimates).sum(axis=0) / total) ** 2).sum(axis=0)
+    spread = np.maximum(total - (weights**2).sum(axis=0) / total, 1e-12 * total)
+    return Heterogeneity(q, np.maximum(q - (len(estimates) - 1), 0) / spread * (len(weights) > 1))
+
+
+def _between(sites: Sequence[Natural], frame: Floats) -> Heterogeneity:
+    estimates = np.array([site.mean @ frame for site in sites])
+    return heterogeneity(
+        estimates, np.array([np.diag(frame.T @ s.covariance @ frame) for s in sites])
+    )
+
+
+def disagreement(sites: Sequence[Natural], labels: Sequence[str]) -> pd.DataFrame:
+    """Return, for each unconstrained coordinate, Q with its p-value, I², and the sd between shards."""
+    q, variance = _between(sites, np.eye(len(labels)))
+    df = len(sites) - 1
+    return pd.DataFrame(
+        {
+            "param": labels,
+            "q": q,
+            "p_value": special.chdtrc(df, q) if df else 1.0,
+            "i2": np.maximum(q - df, 0) / np.maximum(q, 1e-6) if df else 0.0,
+            "between_sd": np.sqrt(variance),
+        }
+    )
+
+
+def consensus(fits: Sequence[ShardFit], origin: Floats) -> Floats:
+    """Return precision-weighted averages of the shards' draws, matched to the pooled moments."""
+    pooled = Natural.total([Natural.of(fit.moments, origin) for fit in fits])
+    weighted = [
+        (fit.draws - fit.moments.mean) @ fit.moments.precision
+        for fit in fits
+        if fit.draws is not None
+    ]
+    return matched(np.sum(weighted, axis=0) @ pooled.covariance, pooled, origin)
+
+
+def meta(fits: Sequence[ShardFit], origin: Floats) -> tuple[Natural, Floats]:
+    """Return the posterior of the shards' mean under random effects, and their covariance T.
+
+    Shard k's likelihood is for θ_k ~ N(θ, T), and the prior is for θ, once. T is diagonal in
+    whitened coordinates, so that noise in it does not blur a well-determined combination.
+    """
+    share = 1 / len(fits)
+    sites = first_sites(fits, share, origin)
+    pooled = Natural.total(sites).covariance
+    frame = whitener(pooled)
+    root = pooled @ frame
+    between = (root * _between(sites, frame).variance) @ root.T
+    parts = []
+    for fit in fits:
+        site = likelihood_summary(fit, share, origin, 0)
+        shrink = np.linalg.inv(np.eye(len(origin)) + site.precision @ between)
+        parts.append(Natural(shrink @ site.precision, shrink @ site.shift))
+        prior = fit.prior_from(origin)
+        parts[-1] = parts[-1].plus(prior, share)
+    return Natural.total(parts), between
+
+
+def matched(x: Floats, normal: Natural, origin: Floats) -> Floats:
+    """Map draws linearly, so that they have exactly the normal's mean and covariance."""
+    transform = principal_map(normal.covariance, covariance(x))
+    return origin + normal.mean + (x - x.mean(axis=0)) @ transform.T  # type: ignore[no-any-return]
+
+
+def is_proper(normal: Natural) -> bool:
+    """Say whether the precision is positive definite."""
+    try:
+        np.linalg.cholesky(normal.precision)
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,228 @@
+"""The normal approximation to a set of draws, and the errors that using it brings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.errors import ComputationError, listing
+from pseudopost_py.numerics.maps import covariance, matrix_function
+from pseudopost_py.stan.names import Names
+
+MOST_SHARED = 1000
+_BATCHES = 40
+_DRAWS_PER_COORDINATE = 5
+_DRAWS_PER_CONTROL = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """A normal fitted to unconstrained draws. All after `covariance` is in whitened terms, z.
+
+    Attributes
+    ----------
+    mean_error
+        The Monte Carlo covariance of the mean.
+    covariance_error, coskewness_error
+        The Monte Carlo variance of each entry.
+    coskewness, kurtosis
+        E[z_i z_j²], and the excess kurtosis of each z_i: what the normal leaves out.
+    """
+
+    names: Names
+    mean: Floats
+    covariance: Floats
+    mean_error: Floats
+    covariance_error: Floats
+    coskewness: Floats
+    coskewness_error: Floats
+    kurtosis: Floats
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return whitener(self.covariance)
+
+    @property
+    def root(self) -> Floats:
+        """The matrix L that gives u = mean + L z."""
+        return self.covariance @ self.whitener
+
+    @property
+    def precision(self) -> Floats:
+        """The inverse covariance, less the upward bias that inverting an estimate adds."""
+        return (self.whitener / (1 + self.covariance_error.sum(axis=1))) @ self.whitener.T
+
+    def whitened(self, u: Floats) -> Floats:
+        return (u - self.mean) @ self.whitener
+
+    def marginal(self, names: Collection[str]) -> "Approximation":
+        """Return the part that concerns those of `names` that it has."""
+        kept = np.flatnonzero([name in names for name in self.names])
+        if len(kept) == len(self.names):
+            return self
+        block = np.ix_(kept, kept)
+        onto = whitener(self.covariance[block]).T @ self.root[kept]
+        return Approximation(
+            self.names.take(kept),
+            self.mean[kept],
+            self.covariance[block],
+            onto @ self.mean_error @ onto.T,
+            onto**2 @ self.covariance_error @ onto.T**2,
+            self.coskewness[block],
+            self.coskewness_error[block],
+            self.kurtosis[kept],
+        )
+
+    def edgeworth(self, z: Floats) -> Floats:
+        """Return the leading terms of log(true density / normal density)."""
+        skew, square = np.diag(self.coskewness), z**2
+        cubic = ((z @ self.coskewness) * (square - 1)).sum(axis=1) / 2 - (z * square) @ skew / 3
+        quartic = (square * (square - 6)) @ self.kurtosis / 24
+        return cubic + quartic - (square * (square - 4)) @ skew**2 / 8  # type: ignore[no-any-return]
+
+    def slope_noise(self, z: Floats) -> Floats:
+        """Return the Monte Carlo covariance of the normal's log-density gradient around z."""
+        shift, error = z.mean(axis=0), self.covariance_error
+        noise: Floats = error * np.outer(shift, shift)
+        np.fill_diagonal(noise, error @ shift**2)
+        return self.mean_error + noise
+
+    def edgeworth_noise(self, z: Floats) -> Floats:
+        """Return the Monte Carlo variances of the gradient of `edgeworth` around z."""
+        excess = z.T @ z / len(z) - np.eye(z.shape[1])
+        own = np.diag(excess)
+        cross = (self.coskewness_error.T * (excess - np.diag(own)) ** 2).sum(axis=1)
+        return self.coskewness_error @ own**2 / 4 + cross  # type: ignore[no-any-return]
+
+
+def whitener(matrix: Floats) -> Floats:
+    """Return W with Wᵀ C W = I, such that each whitened coordinate stays closest to its own."""
+    sd = np.sqrt(np.diag(matrix))
+    inverse_root = matrix_function(matrix / np.outer(sd, sd), lambda values: values**-0.5)
+    return inverse_root / sd[:, None]  # type: ignore[no-any-return]
+
+
+def check_enough(draws: int, size: int) -> None:
+    """Refuse a dense normal that is too large, or that has too few draws to rest on."""
+    if size > MOST_SHARED:
+        raise ComputationError(
+            f"A normal approximation is limited to {MOST_SHARED} parameters, not {size}. Name the "
+            "global ones in `shared`, or update with `data` and `all_data`."
+        )
+    if draws < (needed := max(2 * _BATCHES, _DRAWS_PER_COORDINATE * size)):
+        raise ComputationError(
+            f"A normal approximation to {size} parameters needs at least {needed} draws, not "
+            f"{draws}. Draw more, or name only the global parameters in `shared`."
+        )
+
+
+def approximate(
+    names: Names, u: Floats, coordinates: Ints, gradients: Floats | None = None
+) -> Approximation:
+    """Fit a normal to some `coordinates` of draws in chain order.
+
+    Gradients of the sampled log density serve as control variates, unless the result shows that
+    their identities fail, as they do where the density does not vanish at the edge of its support.
+    """
+    x = u[:, coordinates]
+    check_enough(*x.shape)
+    mean, spread = x.mean(axis=0), covariance(x)
+    _check_full_rank(names, spread)
+    plain = _with_errors(names, mean, spread, x, x - mean)
+    if gradients is None or not np.isfinite(gradients).all():
+        return plain
+    for controls in np.arange(u.shape[1]), coordinates:
+        if len(controls) * _DRAWS_PER_CONTROL <= len(u):
+            own = np.searchsorted(controls, coordinates)
+            mean, spread, residuals = _controlled(x, gradients[:, controls], own)
+            if _agrees(plain, mean, spread):
+                return _with_errors(names, mean, spread, x, residuals)
+    return plain
+
+
+def _controlled(x: Floats, g: Floats, own: Ints) -> tuple[Floats, Floats, Floats]:
+    """Regress x = m + B g + r. As E[g] = 0 and E[u gᵀ] = −I, Cov(x) = Cov(r) − B[:, own].
+
+    Both moments are exact when the draws' distribution is normal, since r is then zero.
+    """
+    scale = np.maximum(g.std(axis=0), np.finfo(float).tiny)
+    design = (g - g.mean(axis=0)) / scale
+    centred = x - x.mean(axis=0)
+    slopes = np.linalg.lstsq(design, centred, rcond=None)[0]
+    residuals = centred - design @ slopes
+    slopes /= scale[:, None]
+    rest = residuals.T @ residuals / (len(x) - g.shape[1] - 1)
+    mean = x.mean(axis=0) - g.mean(axis=0) @ slopes
+    return mean, rest - (slopes[own] + slopes[own].T) / 2, residuals
+
+
+def _agrees(plain: Approximation, mean: Floats, spread: Floats) -> bool:
+    white = plain.whitener.T @ spread @ plain.whitener
+    return bool(
+        (plain.whitened(mean) ** 2 < 25 * np.diag(plain.mean_error)).all()
+        and (
+            np.log(np.maximum(np.diag(white), 1e-9)) ** 2 < 25 * np.diag(plain.covariance_error)
+        ).all()
+        and np.linalg.eigvalsh(white)[0] > 0.1
+    )
+
+
+def _with_errors(
+    names: Names, mean: Floats, spread: Floats, x: Floats, residuals: Floats
+) -> Approximation:
+    """Every estimate is, to first order, a mean of r times a polynomial in z; batch those."""
+    white = whitener(spread)
+    z, r = (x - mean) @ white, residuals @ white
+    batches = list(zip(np.array_split(r, _BATCHES), np.array_split(z, _BATCHES), strict=True))
+    first = np.array([a.mean(axis=0) for a, _ in batches])
+    second = np.array([(a.T @ b + b.T @ a) / (2 * len(a)) for a, b in batches])
+    third = np.array([a.T @ (b**2 - 1) / len(a) for a, b in batches])
+    fourth = np.array([(a * b * (b**2 - 3)).mean(axis=0) for a, b in batches])
+
+    def noise(estimates: Floats) -> Floats:
+        return estimates.var(axis=0, ddof=1) / _BATCHES  # type: ignore[no-any-return]
+
+    # A fourth power magnifies noise so much that only a kurtosis beyond doubt is kept.
+    kurtosis = np.where(fourth.mean(axis=0) ** 2 > 9 * noise(fourth), fourth.mean(axis=0), 0)
+    mean_error = covariance(first) / _BATCHES
+    return Approximation(
+        names, mean, spread, mean_error, noise(second), third.mean(axis=0), noise(third), kurtosis
+    )
+
+
+def _check_full_rank(names: Names, spread: Floats) -> None:
+    sd = np.sqrt(np.diag(spread))
+    flat = ~(np.isfinite(sd) & (sd > 0))
+    if not flat.any():
+        values, vectors = np.linalg.eigh(spread / np.outer(sd, sd))
+        flat = (np.abs(vectors[:, values < 1e-13]) > 0.1).any(axis=1)
+    if flat.any():
+        raise ComputationError(
+            f"The draws of {listing(names.take(np.flatnonzero(flat)).variables)} are constant or "
+            "collinear, so no normal fits them. Check that the model is identified and mixes."
+        )
+
+
+def inherited_errors(
+    history: Sequence[Approximation], names: Names, u: Floats, values: Floats
+) -> tuple[Floats, Floats]:
+    """Return the Monte Carlo and the approximation error that `history` leaves in each mean.
+
+    An error ε in a log density stays in every later posterior, and moves the mean of a quantity g
+    by Cov(g, ε). Monte Carlo errors are independent and add in squares; Edgeworth terms add up.
+    """
+    centred = (values - values.mean(axis=0)) / (len(u) - 1)
+    variance, bias, doubt = np.zeros((3, values.shape[1]))
+    for step in history:
+        z = step.whitened(u[:, [names.position[name] for name in step.names]])
+        response = centred.T @ z
+        variance += ((response @ step.slope_noise(z)) * response).sum(axis=1)
+        bias += step.edgeworth(z) @ centred
+        doubt += response**2 @ step.edgeworth_noise(z)
+    return np.sqrt(np.maximum(variance, 0)), np.sqrt(bias**2 + doubt)

@@ -1,0 +1,269 @@
+"""`ParametricPrior`: a posterior reduced to a normal or t, to serve as the prior for new data."""
+
+import os
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.draws.unconstrain import unconstrain_draws
+from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, listing
+from pseudopost_py.files import write_atomically
+from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.numerics.mcmc import ess
+from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.names import Names
+from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.stan.target import Factor, Target, Term
+from pseudopost_py.updating.moments import Approximation, approximate, check_enough
+from pseudopost_py.updating.previous import Previous
+from pseudopost_py.updating.shared import Shared, SharedLike, on_data, shape_difference
+
+FAMILIES = ("normal", "t")
+POOR_FIT = 0.05
+_DEGREES = np.geomspace(3, 200, 30)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParametricPrior:
+    """A normal or t distribution on Stan's unconstrained scale, from `fit_prior` or `load_prior`.
+
+    Pass it to `update_posterior` in place of a fit. It holds no data, draws or local parameters.
+
+    Attributes
+    ----------
+    shared : list of str
+        The variables that it covers.
+    family, df
+        `"normal"` with infinite degrees of freedom, or `"t"`.
+    mean, covariance
+        Of the unconstrained coordinates.
+    table : pandas.DataFrame
+        For each coordinate: `mean`, `sd`, the draws' `skewness` and excess `kurtosis` given the
+        other coordinates, and `distance`, the largest gap between their distribution function
+        and this one's.
+    distance : float
+        The largest such gap, over the coordinates and the Mahalanobis distance. Noise alone
+        gives about 0.02 with 4000 draws; above 0.05 the fit is poor.
+    """
+
+    scalars: Names
+    history: tuple[Approximation, ...]
+    df: float
+    distances: Floats
+    landmarks: Floats
+
+    @property
+    def moments(self) -> Approximation:
+        return self.history[-1]
+
+    @property
+    def shared(self) -> list[str]:
+        return list(self.scalars.variables)
+
+    @property
+    def family(self) -> str:
+        return "normal" if np.isinf(self.df) else "t"
+
+    @property
+    def mean(self) -> Floats:
+        return self.moments.mean
+
+    @property
+    def covariance(self) -> Floats:
+        return self.moments.covariance
+
+    @property
+    def distance(self) -> float:
+        return float(self.distances.max())
+
+    @property
+    def table(self) -> pd.DataFrame:
+        moments = self.moments
+        return pd.DataFrame(
+            {
+                "param": coordinate_labels(moments.names, self.scalars),
+                "mean": moments.mean,
+                "sd": moments.sd,
+                "skewness": np.diag(moments.coskewness),
+                "kurtosis": moments.kurtosis,
+                "distance": self.distances[:-1],
+            }
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prior as versioned JSON, for `load_prior`."""
+        from pseudopost_py.updating.prior_file import to_json
+
+        write_atomically(path, to_json(self))
+
+    def factor(self, shared: Shared) -> Factor:
+        """Return the density for a program, having checked that it is the prior's own."""
+        if difference := shape_difference(self.scalars, shared.scalars):
+            raise InputError(
+                f"The prior does not match the model on the new data: {difference}. In a "
+                "hierarchical model, name only the global parameters in `shared`."
+            )
+        if self.moments.names != shared.names or self.scalars != shared.scalars:
+            raise InputError(
+                f"The prior does not match the model: it has {len(self.mean)} coordinates for "
+                f"{listing(self.shared)}, and the model {len(shared.names)} for "
+                f"{listing(shared.variables)}. Declare them alike, and in the same order."
+            )
+        shared.check_same_meaning(_landmark_points(self.moments), self.landmarks, "the prior")
+        precision = self.moments.precision / (1 - 2 / self.df)
+        return Factor(shared.coordinates, self.mean, precision, self.df)
+
+    def __repr__(self) -> str:
+        kind = "Normal" if np.isinf(self.df) else f"Student t ({self.df:.3g} df)"
+        table = self.table.to_string(index=False, max_rows=40, float_format="{:.4g}".format)
+        return (
+            f"{kind} prior on the unconstrained scale, {self.distance:.3f} from its draws\n{table}"
+        )
+
+
+def coordinate_labels(names: Names, scalars: Names) -> list[str]:
+    """Name coordinates after their scalars, where those are certain to correspond."""
+    labels = []
+    for variable, places in names.variables.items():
+        own = scalars.take(scalars.variables[variable])
+        plain = len(own) == len(places) and len(scalars.shape(variable)) < 2
+        labels += list(own) if plain else [f"{variable}:{i + 1}" for i in range(len(places))]
+    return labels
+
+
+def fit_prior(
+    fit: Any,
+    *,
+    model: ModelLike,
+    data: DataLike,
+    shared: SharedLike = None,
+    family: str = "normal",
+    df: float | None = None,
+) -> ParametricPrior:
+    """Fit a normal or t to a posterior's unconstrained draws, to be the prior for later data.
+
+    Parameters
+    ----------
+    fit
+        The posterior, in any form that `update_posterior` takes.
+    model, data
+        What the fit saw. Any data that give the shared parameters their shapes will do, but the
+        fit's own allow far more precise moments.
+    shared
+        The global parameters of a hierarchical model. Default: all parameters.
+    family, df
+        `"t"` has the same covariance and heavier tails, so it yields to data that conflict with
+        it. Its degrees of freedom, above 2, are estimated unless given.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("hierarchical_logistic"), pp.simulate_groups(40, 20)
+    >>> fit = model.sample(data, seed=1, chains=2, show_progress=False)
+    >>> pp.fit_prior(fit, model=model, data=data, shared=["mu", "tau", "beta"]).table.param.tolist()
+    ['mu', 'tau', 'beta[1]', 'beta[2]', 'beta[3]']
+    """
+    previous = Previous.of(fit)
+    with single_threaded_blas(), on_data(model, data, "`data`", previous.draws.seed) as program:
+        chosen = Shared(program, shared)
+        prior, problems = parametric_prior(previous, chosen, family, df, own_data=True)
+    for problem in [*previous.problems(chosen.variables), *problems]:
+        warnings.warn(problem, PseudopostWarning, stacklevel=2)
+    return prior
+
+
+def check_family(family: str, df: float | None) -> None:
+    """Refuse degrees of freedom that the family cannot have."""
+    if check_choice("family", family, FAMILIES) == "normal" and df is not None:
+        raise InputError('`df` belongs to `family="t"`.')
+    if df is not None and not df > 2:
+        raise InputError(f"`df` must exceed 2, so that the prior has a covariance; got {df}.")
+
+
+def parametric_prior(
+    previous: Previous, shared: Shared, family: str, df: float | None, own_data: bool
+) -> tuple[ParametricPrior, list[str]]:
+    """Return the prior, and what is wrong with its fit. `own_data`: the fit may have seen these."""
+    check_family(family, df)
+    check_enough(len(previous.draws), len(shared.names))
+    shared.check_can_travel()
+    x = shared.unconstrain(previous.draws)
+    moments = (
+        _remembered(previous, shared, x)
+        or (_from_gradients(previous, shared) if own_data else None)
+        or approximate(shared.names, x, np.arange(x.shape[1]))
+    )
+    radii = (moments.whitened(x) ** 2).sum(axis=1)
+    df = np.inf if family == "normal" else float(df or _likeliest_df(radii, x.shape[1]))
+    distances = _distances((x - moments.mean) / moments.sd, radii, df)
+    names = set(shared.names)
+    earlier = [step.marginal(names) for step in previous.history if names & set(step.names)]
+    landmarks = shared.values(_landmark_points(moments))
+    prior = ParametricPrior(shared.scalars, (*earlier, moments), df, distances, landmarks)
+    size = ess(np.column_stack([x, radii]), previous.draws.chain_lengths)
+    poor = distances > POOR_FIT + 1.5 / np.sqrt(size)
+    labels = np.array([*prior.table.param, "their joint spread"])
+    problem = (
+        f"A {family} fits the draws of {listing(labels[poor], 5)} poorly (distance "
+        f"{prior.distance:.2f}), so it is a rough stand-in for that posterior. Keep the old data, "
+        "and update with `all_data`, until the posterior is closer to normal."
+    )
+    return prior, [problem] if poor.any() else []
+
+
+def _remembered(previous: Previous, shared: Shared, x: Floats) -> Approximation | None:
+    """Return the last update's own moments, if they are of these coordinates."""
+    if previous.moments is None or not set(shared.names) <= set(previous.moments.names):
+        return None
+    moments = previous.moments.marginal(set(shared.names))
+    if moments.names != shared.names:
+        return None
+    z = moments.whitened(x)
+    same = np.abs(z.mean(axis=0)).max() < 0.3 and np.abs(np.log(z.std(axis=0))).max() < 0.3
+    return moments if same else None
+
+
+def _from_gradients(previous: Previous, shared: Shared) -> Approximation | None:
+    """Use control variates, if `lp__` proves that the draws are of this very density."""
+    if previous.history or previous.particles.draws is not previous.draws:
+        return None
+    with suppress(InputError):
+        u = unconstrain_draws(shared.program, previous.draws)
+        if previous.lp_error(shared.program, u) is not None:
+            gradients = Target([Term(shared.program)]).gradient(u, strict=False)[1]
+            return approximate(shared.names, u, shared.coordinates, gradients)
+    return None
+
+
+def _landmark_points(moments: Approximation) -> Floats:
+    """Points whose constrained values identify the map from the unconstrained scale."""
+    return moments.mean + np.array([[-2], [0], [2]]) * moments.sd  # type: ignore[no-any-return]
+
+
+def _likeliest_df(radii: Floats, d: int) -> float:
+    """Maximise the likelihood of a t with the fitted covariance, from squared distances."""
+    df = _DEGREES
+    constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df - 2)
+    kernel = np.log1p(radii[:, None] / (df - 2)).mean(axis=0)
+    return float(df[np.argmax(constant - (df + d) / 2 * kernel)])
+
+
+def _distances(standardised: Floats, radii: Floats, df: float) -> Floats:
+    """Return Kolmogorov distances: of each coordinate, then of the squared Mahalanobis one."""
+    count, d = standardised.shape
+    if np.isinf(df):
+        levels = [special.ndtr(standardised), special.chdtr(d, radii)]
+    else:
+        widen = df / (df - 2)
+        levels = [
+            special.stdtr(df, standardised * widen**0.5),
+            special.fdtr(d, df, radii * widen / d),
+        ]
+    gaps = np.sort(np.column_stack(levels), axis=0) - ((np.arange(count) + 0.5) / count)[:, None]
+    return np.abs(gaps).max(axis=0) + 0.5 / count  # type: ignore[no-any-return]

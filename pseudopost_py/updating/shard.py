@@ -1,0 +1,178 @@
+"""The work on one shard: checking it, and fitting it under a share of the prior or a cavity."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats
+from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.target import Factor
+from pseudopost_py.updating.batch import Batch
+from pseudopost_py.updating.moments import Approximation, approximate
+from pseudopost_py.updating.result import Outcome, Settings, UpdatedPosterior
+from pseudopost_py.updating.sampling import Sampler, Start
+from pseudopost_py.updating.shared import Shared, SharedLike, on_data, shape_difference
+
+_PRIOR_DRAWS = 400
+
+
+class Natural(NamedTuple):
+    """The log density h · x − ½ xᵀ P x, where x is measured from an agreed origin."""
+
+    precision: Floats
+    shift: Floats
+
+    @classmethod
+    def of(cls, moments: Approximation, origin: Floats) -> "Natural":
+        return cls(moments.precision, moments.precision @ (moments.mean - origin))
+
+    @classmethod
+    def total(cls, parts: Sequence["Natural"]) -> "Natural":
+        return cls(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
+
+    def plus(self, other: "Natural", times: float = 1.0) -> "Natural":
+        return Natural(self.precision + times * other.precision, self.shift + times * other.shift)
+
+    @property
+    def mean(self) -> Floats:
+        return np.linalg.solve(self.precision, self.shift)
+
+    @property
+    def covariance(self) -> Floats:
+        inverse = np.linalg.inv(self.precision)
+        return (inverse + inverse.T) / 2
+
+
+class Job(NamedTuple):
+    """A fit of one shard. With `settings`, all its variables come back as a posterior."""
+
+    batch: Batch
+    prior_share: float
+    length: int
+    seed: int
+    cavity: Factor | None = None
+    start: Start | None = None
+    settings: Settings | None = None
+    keep_draws: bool = False
+    retune: bool = True
+
+
+class ShardFit(NamedTuple):
+    """What comes back. `prior` approximates the log prior there, measured from `moments.mean`."""
+
+    moments: Approximation
+    prior: Natural | None
+    end: Start
+    problems: list[str]
+    divergences: int
+    draws: Floats | None
+    posterior: UpdatedPosterior | None
+
+    def prior_from(self, origin: Floats) -> Natural:
+        assert self.prior is not None
+        precision, slope = self.prior
+        return Natural(precision, slope + precision @ (self.moments.mean - origin))
+
+
+def fit_shard(job: Job) -> ShardFit:
+    """Sample a shard, and return the moments of its shared parameters."""
+    batch, sampler = job.batch, Sampler(np.random.default_rng(job.seed))
+    density, shared = batch.density(job.prior_share, job.cavity), batch.shared
+    start = job.start or batch.start
+    sample = sampler.sample(
+        density, sampler.settle(density, start) if job.retune else start, job.length
+    )
+    moments = approximate(shared.names, sample.u, shared.coordinates, density.gradients(sample.u))
+    posterior = None
+    if job.settings:
+        alone = f"this shard alone, with {job.prior_share:.3g} of the prior"
+        outcome = Outcome.sampled("ep" if job.cavity else alone, batch.program, sample)
+        posterior = outcome.posterior(UpdatedPosterior, job.settings, "shards")
+    return ShardFit(
+        moments,
+        None if job.cavity else _prior_near(batch, sample.u, moments),
+        sample.end,
+        sample.problems("its sampler"),
+        sample.divergences,
+        sample.u[:, shared.coordinates] if job.keep_draws else None,
+        posterior,
+    )
+
+
+def _prior_near(batch: Batch, u: Floats, moments: Approximation) -> Natural:
+    """Regress the log prior's gradient on the draws."""
+    u = u[:: max(1, len(u) // max(_PRIOR_DRAWS, 4 * len(moments.mean)))]
+    design = np.column_stack([np.ones(len(u)), moments.whitened(u[:, batch.shared.coordinates])])
+    fitted = np.linalg.lstsq(design, batch.prior_gradients(u), rcond=None)[0]
+    hessian = moments.whitener @ fitted[1:]
+    return Natural(-(hessian + hessian.T) / 2, fitted[0])
+
+
+def log_factor(task: tuple[Batch, float, Floats]) -> Floats:
+    """Return a shard's log-likelihood, and its share of the log prior, at the given points."""
+    batch, prior_share, u = task
+    return batch.density(prior_share, constants=True).at(u)
+
+
+def refuse_empty(shards: Sequence[Mapping[str, Any]]) -> None:
+    """Raise for a shard that has none of the largest data variable."""
+    sizes = [{name: _size(value) for name, value in shard.items()} for shard in shards]
+    totals = {name: sum(size.get(name, 0) for size in sizes) for size in sizes for name in size}
+    largest = max(totals, key=lambda name: totals[name], default="")
+    for number, size in enumerate(sizes, 1):
+        if not size or size.get(largest) == 0:
+            raise _empty(number)
+
+
+def _size(value: Any) -> int:
+    return int(np.asarray(value, dtype=None if hasattr(value, "shape") else object).size)
+
+
+def _empty(number: int) -> InputError:
+    return InputError(f"Shard {number} is empty. Drop it, or split the data into fewer shards.")
+
+
+def checked_batches(
+    first: Program, shards: Sequence[Mapping[str, Any]], shared: SharedLike, name_lli: str | None
+) -> list[Batch]:
+    """Return each shard as a batch, once they all agree on the shared parameters and the prior."""
+    parts = [Shared(first, shared)]
+    x = np.random.default_rng(0).uniform(-1, 1, (3, len(parts[0].names)))
+    for number, data in enumerate(shards[1:], 2):
+        parts.append(Shared(on_data(first, data, f"shard {number}"), shared))
+        if parts[-1].scalars != parts[0].scalars:
+            ends = parts[0].scalars, parts[-1].scalars
+            raise InputError(
+                f"The shared parameters differ in shape: from shard 1 to shard {number}, "
+                f"{shape_difference(*ends) or 'a variable vanishes'}. Name only the global "
+                "parameters in `shared`, and give them the same sizes in every shard."
+            )
+        parts[-1].check_same_meaning(x, parts[0].values(x), f"shard 1 (this is shard {number})")
+    batches = []
+    for number, part in enumerate(parts, 1):
+        try:
+            batches.append(Batch(part, name_lli))
+        except ComputationError as error:
+            raise ComputationError(f"Shard {number} failed: {error}") from error
+        if not np.any(batches[-1].density().gradients(batches[-1].points)):
+            raise _empty(number)
+        _check_same_prior(batches[0], batches[-1], number)
+    return batches
+
+
+def _check_same_prior(first: Batch, other: Batch, number: int) -> None:
+    here, there = first.points[:3], other.points[:3].copy()
+    there[:, other.shared.coordinates] = here[:, first.shared.coordinates]
+    one, two = first.prior_gradients(here), other.prior_gradients(there)
+    rounding = sum(
+        1e-10 * np.abs(batch.density(1).gradients(u)).max(axis=1, keepdims=True)
+        for batch, u in ((first, here), (other, there))
+    )
+    if (differs := (np.abs(one - two) > 1e-8 * np.abs(one) + rounding).any(axis=0)).any():
+        raise InputError(
+            f"Shards 1 and {number} put different priors on "
+            f"{listing(first.shared.names.take(np.flatnonzero(differs)).variables)}. Give every "
+            "shard the same prior settings, and do not compute them from its data."
+        )

@@ -1,0 +1,168 @@
+"""`update_posterior`: from the posterior on some data to the posterior on more."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from typing import Any
+
+from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.stan.data import DataLike, as_data
+from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.updating.all_data import enlarged_update
+from pseudopost_py.updating.new_data import NewBatch, normal_update
+from pseudopost_py.updating.previous import Previous
+from pseudopost_py.updating.prior import ParametricPrior, check_family
+from pseudopost_py.updating.prior_file import load_prior
+from pseudopost_py.updating.result import DEFAULT_DRAWS, Outcome, Settings, UpdatedPosterior
+from pseudopost_py.updating.reweight import Exact
+from pseudopost_py.updating.shared import Shared, SharedLike, on_data, with_priors
+
+METHODS = ("auto", "psis", "smc", "normal", "refit")
+
+
+def update_posterior(
+    fit: Any,
+    *,
+    model: ModelLike,
+    data: DataLike | None = None,
+    all_data: DataLike | None = None,
+    new_data: DataLike | None = None,
+    shared: SharedLike = None,
+    method: str = "auto",
+    family: str = "normal",
+    df: float | None = None,
+    draws: int | None = None,
+    params: str | Sequence[str] | None = None,
+    name_lli: str | None = "log_lik",
+    ci_level: float = 0.90,
+    executor: Executor | None = None,
+    seed: int = 0,
+) -> UpdatedPosterior:
+    """Update a posterior with new data, without fitting everything again.
+
+    Parameters
+    ----------
+    fit
+        The posterior so far: a cmdstanpy fit, CSV files, a DataFrame, a mapping of arrays, ArviZ
+        data, an earlier result, a `ParametricPrior`, or the path of a saved one.
+    model
+        A `CmdStanModel` or a `.stan` path.
+    data, all_data
+        What the fit saw, and what it should have seen: with rows added, corrected or removed.
+        This form is exact, and works for any program.
+    new_data
+        The new batch by itself, independent of the old given the parameters. The program needs
+        `log_lik` for `psis`, and a `use_priors` switch for `normal`.
+    shared
+        The global parameters, when `new_data` holds new groups of a hierarchical model.
+    method
+        `"psis"` reweights the draws, and refuses when Pareto k is high. `"smc"` tempers and moves
+        them, and needs `data`. `"normal"` makes a parametric prior of them. `"refit"` runs NUTS
+        from them, for `all_data` that add parameters. `"auto"` takes the first that is right.
+    family, df
+        The parametric prior's; see `fit_prior`.
+    draws
+        How many to return. Default: as many as the fit has.
+    params
+        What to report besides the parameters block. Default: everything but `log_lik`.
+    name_lli
+        The variable with each unit's log-likelihood, or `None` to rely on `use_priors` alone.
+    executor
+        Where to evaluate and sample. Default: this machine's cores.
+
+    Returns
+    -------
+    UpdatedPosterior
+        With `.table`, `.draws`, `.method` and `.diagnostics`, among them `"pareto_k"`, `"mcse"`
+        and, once a parametric prior has been used, `"approximation_error"`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("logistic"), pp.simulate_groups(50, 20)
+    >>> old, new = pp.split_data(data, [980, 20], rows=["X", "y"], size="N")
+    >>> fit = model.sample(old, seed=1, chains=2, show_progress=False)
+    >>> pp.update_posterior(fit, model=model, new_data=new).method
+    'psis'
+    """
+    check_choice("method", method, METHODS)
+    check_family(family, df)
+    settings = Settings(draws, params, name_lli, ci_level, executor, seed)
+    if (all_data is None) == (new_data is None) or (all_data is not None and data is None):
+        raise InputError("Pass `data` (what the fit saw) with `all_data`, or pass `new_data`.")
+    if method == "refit" and all_data is None:
+        raise InputError('`method="refit"` takes `data` and `all_data`.')
+    if isinstance(fit, str | os.PathLike) and os.fspath(fit).lower().endswith(".json"):
+        fit = load_prior(fit)
+    with single_threaded_blas(), ExitStack() as stack:
+        previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
+        if all_data is None:
+            name, latest = "new_data", with_priors(as_data(new_data))
+        else:
+            name, latest = "all_data", as_data(all_data)
+        program = stack.enter_context(
+            on_data(model, latest, f"`{name}`", previous and previous.draws.seed)
+        )
+        settings.columns(program)
+        if previous is None:
+            _check_prior_call(fit, all_data, shared, method)
+            chosen, sampler = _covered(program, fit), settings.sampler(fit.mean)
+            outcome = normal_update(fit, chosen, name_lli, draws or DEFAULT_DRAWS, sampler)
+        else:
+            old = None if data is None else on_data(program, data, "`data`")
+            outcome = _from_draws(
+                previous, old, program, name, shared, method, family, df, settings
+            )
+        result = outcome.posterior(UpdatedPosterior, settings)
+    outcome.warn()
+    return result
+
+
+def _from_draws(
+    previous: Previous,
+    old: Program | None,
+    new: Program,
+    form: str,
+    shared: SharedLike,
+    method: str,
+    family: str,
+    df: float | None,
+    settings: Settings,
+) -> Outcome:
+    chosen, count = Shared(new, shared), settings.draws or len(previous.draws)
+    known = [name for name in chosen.variables if name in previous.draws.names.variables]
+    sampler = settings.sampler(previous.draws.values(known[:1]) if known else None)
+    if old and form == "all_data":
+        outcome = enlarged_update(Exact(previous, old, sampler), new, method, count)
+    else:
+        declared = shared is not None
+        batch = NewBatch(
+            previous, chosen, old, settings.name_lli, family, df, count, sampler, declared
+        )
+        outcome = batch.update(method)
+    if outcome.method != "refit":
+        outcome.problems += previous.problems(chosen.variables)
+    return outcome
+
+
+def _covered(program: Program, prior: ParametricPrior) -> Shared:
+    if absent := [name for name in prior.shared if name not in program.info["parameters"]]:
+        raise InputError(
+            f"The prior does not match the model: it covers {listing(absent)}, but the model's "
+            f"parameters are {listing(program.info['parameters'], 40)}."
+        )
+    return Shared(program, prior.shared)
+
+
+def _check_prior_call(
+    prior: ParametricPrior, all_data: DataLike | None, shared: SharedLike, method: str
+) -> None:
+    if all_data is not None or method not in ("auto", "normal"):
+        raise InputError('A parametric prior has no draws: use `new_data` and `method="normal"`.')
+    if shared is not None and set([shared] if isinstance(shared, str) else shared) != set(
+        prior.shared
+    ):
+        raise InputError(f"The prior covers {listing(prior.shared)}; leave `shared` out.")

@@ -17,7 +17,7 @@ _NEW_SIMPLEX_TRANSFORM = (2, 37)
 
 def _refusal(evidence: str, program: Program, draws: Draws) -> InputError:
     hint = ""
-    if draws.seed is None and any(name.endswith("_rng") for name in program.info["functions"]):
+    if draws.seed is None and program.has_rng:
         hint = (
             " If `transformed data` draws random numbers, pass the Stan CSV files for their seed."
         )
@@ -42,7 +42,8 @@ def compare_log_lik(
     """Recompute `log_lik` at a few draws; `near` holds those draws `jittered`."""
     fresh = units.at(u[saved.rows])
     blur = np.abs(units.at(near) - fresh).max(axis=0)
-    random = np.abs(units.at(u[saved.rows], seed=1) - fresh).max(axis=0)
+    other = units.at(u[saved.rows], seed=1) if units.program.has_rng else fresh
+    random = np.abs(other - fresh).max(axis=0)
     allowed = 10 * (blur + random) + ROUNDING * np.abs(fresh) + 1e-4 * saved.sd + 1e-12
     if (wrong := ~(np.abs(fresh - saved.samples) <= allowed)).any():
         row, unit = np.argwhere(wrong)[0]

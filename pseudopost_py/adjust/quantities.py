@@ -158,7 +158,7 @@ def _random(fit: Fit, columns: Ints, values: Floats) -> Bools:
         whole[whole] = (values[:, whole] % 1 == 0).all(axis=0) & (np.abs(values[0, whole]) < 1e5)
         return whole  # type: ignore[no-any-return]
     generated = columns >= fit.program.layout.ends[1]
-    if generated.any() and any(name.endswith("_rng") for name in fit.program.info["functions"]):
+    if generated.any() and fit.program.has_rng:
         # A rare event needs many tries to show, and is given them only if it stayed hidden.
         suspects = columns[generated]
         discrete = (values[:, generated] % 1 == 0).all(axis=0).any()

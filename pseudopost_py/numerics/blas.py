@@ -16,7 +16,7 @@ _controller = cache(ThreadpoolController)
 def single_threaded_blas() -> Iterator[None]:
     """Run BLAS on one thread: its idle threads spin, and so hold cores that Stan could use.
 
-    The limit is process-wide, so the first of any overlapping callers sets it and the last lifts it.
+    The limit is process-wide: the first of overlapping callers sets it, and the last lifts it.
     """
     with _lock:
         _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))

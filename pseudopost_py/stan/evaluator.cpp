@@ -318,10 +318,15 @@ Reply answer(const Request& request) {
     });
   Indices columns = request.indices("columns");
   int blocks = request.scalar("blocks"), total = request.scalar("total");
+  // Seeding costs more than most rows do, so it is done only where it can matter.
+  double seed = request["seeds"](0, 0);
+  auto seeded = create_rng(seed, 1);
   return each_row(request, [&](int row, VectorXd u, VectorXd given) {
     const model_base& model = program.given(given);
     check_length(model, u.size());
-    auto rng = create_rng(request["seeds"](row, 0), 1);
+    if (blocks > 1 && request["seeds"](row, 0) != seed)
+      seeded = create_rng(seed = request["seeds"](row, 0), 1);
+    auto rng = seeded;
     VectorXd values;
     model.write_array(rng, u, values, blocks > 0, blocks > 1, nullptr);
     if (values.size() != total)

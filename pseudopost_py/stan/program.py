@@ -115,6 +115,11 @@ class Program:
         return Layout(Names(names[:size]), Names(names[size:]), tuple(ends))
 
     @property
+    def has_rng(self) -> bool:
+        """Whether the program draws random numbers anywhere."""
+        return "_rng" in self.source.code
+
+    @property
     def size(self) -> int:
         """The number of unconstrained parameters, d."""
         return len(self.layout.unconstrained)
@@ -157,7 +162,7 @@ class Program:
         given: Floats | None = None,
         strict: bool = True,
     ) -> Floats:
-        """Return `columns` of `names`, by default the parameters, at (rows, d) unconstrained points.
+        """Return `columns` of `names` (default: the parameters) at unconstrained points.
 
         Only the blocks that those columns need are run. `seeds`, one for all rows or one a row,
         fix random generated quantities: one for all keeps them out of finite differences.
@@ -165,7 +170,7 @@ class Program:
         ends = self.layout.ends
         columns = np.arange(ends[0]) if columns is None else columns
         blocks = int(np.searchsorted(ends, np.max(columns, initial=-1), side="right"))
-        rows = row_inputs(u, self.size, given, bool(self.varying), seeds)
+        rows = row_inputs(u, self.size, given, bool(self.varying), seeds if self.has_rng else 0)
         shared = {
             "program": self.loadable.handle,
             "columns": columns,

@@ -33,8 +33,8 @@ class Source:
 
     @classmethod
     def from_json(cls, text: str) -> "Source":
-        fields = json.loads(text).items()
-        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields})
+        name, code, stanc_flags, make_flags, user_header = json.loads(text).values()
+        return cls(name, code, tuple(stanc_flags), tuple(make_flags), user_header)
 
 
 ModelLike = CmdStanModel | Source | str | os.PathLike[str]
@@ -61,7 +61,7 @@ def read_source(
     code = _read(file)
     flags = (*stanc_flags, *(["--allow-undefined"] if user_header else []))
     if _INCLUDE.search(code):
-        folders = ",".join(map(os.fspath, [*include_paths, file.parent]))
+        folders = ",".join([*map(str, include_paths), str(file.parent)])
         expand = ["--auto-format", "--canonicalize=includes", f"--include-paths={folders}"]
         code = stanc(*expand, *flags, file, about=str(file))
     # make treats a variable that is set to anything, even False, as switched on.
@@ -98,7 +98,7 @@ def _include_paths(model: CmdStanModel, file: Path) -> list[str]:
     if not _INCLUDE.search(_read(file)):
         return []
     found: list[str] = model.src_info()["included_files"]
-    names = [name for each in [file, *found] for name in _INCLUDE.findall(_read(Path(each)))]
+    names = [name for each in [file, *found] for name in _INCLUDE.findall(_read(Path(str(each))))]
     roots = (each[: -len(name)] for each in found for name in names if each.endswith(f"/{name}"))
     return list(dict.fromkeys(roots))
 

@@ -12,7 +12,7 @@ from pseudopost_py.stan.program import Program, checked, row_inputs
 
 
 class Term(NamedTuple):
-    """`weight` times a program's log density, at the target's `coordinates` (default: the first d)."""
+    """`weight` times a program's log density at `coordinates` (default: the first d)."""
 
     program: Program
     weight: float = 1.0

@@ -111,7 +111,7 @@ class Worker:
         rows = {key: np.array(a, np.float64, order="C", ndmin=2) for key, a in arrays.items()}
         shapes = " ".join(f"{key} {a.shape[0]} {a.shape[1]}" for key, a in rows.items())
         try:
-            send.write(b"".join([f"{verb} {len(text)} {shapes}\n".encode(), text, *rows.values()]))
+            send.write(b"".join([f"{verb} {len(text)} {shapes}\n".encode(), text, *(a.data for a in rows.values())]))
             send.flush()
             height, width, length = map(int, replies.readline().split())
             values = np.empty((height, width))

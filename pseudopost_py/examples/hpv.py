@@ -1,0 +1,64 @@
+"""HPV prevalence and cervical cancer: the full, semi-modular and cut posteriors side by side."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.modular.cut import cut_posterior
+from pseudopost_py.modular.learning_rate import learning_rate
+from pseudopost_py.modular.result import ModularPosterior
+from pseudopost_py.modular.semi_modular import semi_modular_posterior
+from pseudopost_py.stan.bundled import bundled_data, bundled_model
+
+_INTRODUCTION = """\
+HPV prevalence (phi) and cervical cancer incidence in 13 populations.
+Module one is a binomial survey of prevalence. Module two, a Poisson regression of cancer cases on
+it with intercept eta[1] and slope eta[2], is overdispersed, and so distrusted."""
+
+
+def hpv_data(nu2: float = 1.0) -> dict[str, Any]:
+    """Return the data of the bundled program `hpv`, with module two at rate `nu2`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> pp.hpv_data()["n"]
+    13
+    """
+    table = bundled_data("hpv").drop(columns="population")
+    return {"n": len(table), **{str(name): table[name].to_numpy() for name in table}, "nu2": nu2}
+
+
+def hpv_cut(nu2: float = 1.0, seed: int = 1) -> ModularPosterior:
+    """Return the cut posterior, from exact draws of module one, which is conjugate."""
+    data = hpv_data(nu2)
+    infected, clear = data["nhpv"], data["Npart"] - data["nhpv"]
+    phi = np.random.default_rng(seed).beta(1 + infected, 1 + clear, (4000, data["n"]))
+    return cut_posterior({"phi": phi}, model=bundled_model("hpv"), data=data, seed=seed)
+
+
+def run(seed: int = 1) -> str:
+    """Run the example and return its report."""
+    model, data = bundled_model("hpv"), hpv_data()
+    rate = learning_rate(model=model, data=data, fixed={"phi": data["nhpv"] / data["Npart"]})
+    cut = hpv_cut(seed=seed)
+    posteriors = {
+        "full": semi_modular_posterior(model=model, data=data, gamma=1, seed=seed),
+        "semi-modular, gamma 0.1": semi_modular_posterior(
+            model=model, data=data, gamma=0.1, seed=seed
+        ),
+        "cut": cut,
+        f"cut, rate {rate:.4g}": hpv_cut(rate, seed),
+    }
+    shown = ["eta[1]", "eta[2]", "phi[9]"]
+    rows = {label: each.table.set_index("param").loc[shown] for label, each in posteriors.items()}
+    table = pd.concat(rows, names=["posterior"]).swaplevel().loc[shown]
+    share = cut.propagation("eta[2]").variance["share"].iloc[0]
+    return (
+        f"{_INTRODUCTION}\n\n{table.to_string(float_format='{:.3f}'.format)}\n\n"
+        "lo and hi bound 90% intervals. In the full posterior module two drags phi[9] far from\n"
+        f"what its survey says ({data['nhpv'][8]} of {data['Npart'][8]}), and the slope follows. "
+        f"The cut stops that; {share:.0%} of its\nslope's variance comes from module one. "
+        f"The learning rate {rate:.4g} allows for the overdispersion."
+    )

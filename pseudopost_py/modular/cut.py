@@ -1,0 +1,79 @@
+"""The cut posterior: φ from module one alone, then η given φ from module two."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+from pseudopost_py.draws import FitLike, as_draws
+from pseudopost_py.errors import check_level
+from pseudopost_py.modular.result import ModularPosterior
+from pseudopost_py.modular.second_stage import Settings, second_stage, upstream_stage
+from pseudopost_py.modular.sharing import shared_names
+from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.source import ModelLike
+
+
+def cut_posterior(
+    upstream: FitLike,
+    *,
+    model: ModelLike,
+    data: DataLike | None,
+    shared: str | Sequence[str] = ("phi",),
+    method: str = "auto",
+    draws: int | None = None,
+    ci_level: float = 0.9,
+    executor: Executor | None = None,
+    seed: int = 0,
+) -> ModularPosterior:
+    """Draw module two's parameters for each draw of module one's, with no feedback.
+
+    Parameters
+    ----------
+    upstream
+        Module one's draws: a CmdStan fit, CSV files, a data frame, a mapping of arrays with draws
+        first, ArviZ data, or another result of this package.
+    model, data
+        The ordinary joint program, or module two alone, with its data.
+    shared
+        The variables that module one fixes. `model` declares each in `parameters` or in `data`.
+    method
+        `"laplace"`, `"importance"`, `"mcmc"`, or `"auto"` for the cheapest of them that long pilot
+        chains, and then each draw's own weights, show to be right.
+    draws
+        By default, one for each upstream draw. More repeat the upstream draws; fewer thin them.
+    ci_level
+        The level of the intervals in `table`.
+    executor
+        Where to do the work for each draw. By default, on this machine's cores.
+    seed
+        Fixes the result, whatever the workers.
+
+    Returns
+    -------
+    ModularPosterior
+        The shared variables, everything that `model` writes, and upstream's other variables.
+
+    Raises
+    ------
+    InputError
+        If a shared variable is missing, has another shape or breaks its bounds.
+    ComputationError
+        If the conditional is improper, or the chosen method needs a mode that does not exist.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pseudopost_py as pp
+    >>> hpv = pp.bundled_data("hpv")
+    >>> data = {**hpv.to_dict("list"), "n": 13, "nu2": 1}
+    >>> phi = np.random.default_rng(1).beta(1 + hpv.nhpv, 1 + hpv.Npart - hpv.nhpv, (4000, 13))
+    >>> cut = pp.cut_posterior({"phi": phi}, model=pp.bundled_model("hpv"), data=data)
+    >>> cut.method, round(cut.draws["eta[2]"].mean())
+    ('importance', 14)
+    """
+    settings = Settings(shared_names(shared), method, draws, check_level(ci_level), executor, seed)
+    settings.check()
+    module_one = as_draws(upstream)
+    with single_threaded_blas(), Program(model, data, module_one.seed or seed) as program:
+        return second_stage(program, upstream_stage(module_one, program, settings), settings)

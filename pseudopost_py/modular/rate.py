@@ -1,0 +1,61 @@
+"""`Rate`: the data variable that multiplies module two's loss."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.stan.program import Program
+
+
+class Rate(NamedTuple):
+    """The variable's name, and ν′, its value when module two counts in full."""
+
+    name: str
+    value: float
+
+    @classmethod
+    def of(cls, program: Program, name: str) -> "Rate":
+        """Read the rate from the program's data; it is 1 if they leave it out."""
+        inputs: Mapping[str, Any] = program.info["inputs"]
+        reals = [key for key, kind in inputs.items() if kind == {"type": "real", "dimensions": 0}]
+        if name not in reals:
+            raise InputError(
+                f"`rate` must name a real scalar in the data block, and {name!r} is not one (it "
+                f"has {listing(reals) or 'none'}). Declare `real<lower=0> {name};` and write "
+                f"module two as `target += {name} * ...`."
+            )
+        value = program.data.get(name, 1.0)
+        if np.ndim(value) or not 0 < value < np.inf:
+            raise InputError(
+                f"`{name}` is {value} in `data`. Give module two's full rate there, 1 for a "
+                "likelihood; `gamma` then multiplies it."
+            )
+        return cls(name, float(value))
+
+    def times(self, gamma: float) -> dict[str, float]:
+        """Return the change of data that tempers module two by `gamma`."""
+        return {self.name: gamma * self.value}
+
+    def check(self, rows: Conditionals, eta: Floats) -> None:
+        """Refuse a rate that does nothing at the (rows, d) `eta`, or is not a mere factor."""
+        whole, half, quarter = (
+            rows.with_data(self.times(gamma)).log_density(eta[:, None])[:, 0]
+            for gamma in (1, 0.5, 0.25)
+        )
+        loss, bend = 2 * (whole - half), whole - 3 * half + 2 * quarter
+        rounding = 1e-10 * np.abs(whole).max()
+        if not np.ptp(loss) > rounding or not np.ptp(bend) < 1e-6 * np.ptp(loss) + rounding:
+            raise InputError(
+                f"`{self.name}` does not multiply a term of the model block. Write module two as "
+                f"`target += {self.name} * ...`, and use `{self.name}` nowhere else."
+            )
+
+    def acts_on(self, rows: Conditionals, eta: Floats) -> Ints:
+        """Return the coordinates of η that module two's loss involves at (rows, k, d) points."""
+        every = np.arange(len(rows))
+        whole, half = (rows.with_data(self.times(g)).gradient(every, eta)[1] for g in (1, 0.5))
+        return np.flatnonzero((np.abs(whole - half) > 1e-11 * np.abs(whole)).any(axis=(0, 1)))

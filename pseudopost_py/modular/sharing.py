@@ -1,0 +1,210 @@
+"""Match module one's draws to the variables of module two's program."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools, Floats, Ints
+from pseudopost_py.draws.table import Draws, InMemory
+from pseudopost_py.draws.unconstrain import fixed_sums, project, unconstrain_rounded
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.stan.names import variable_of
+from pseudopost_py.stan.program import Program, RejectedRow
+
+_FAR = 30.0  # An unconstrained value that stands for "on the bound".
+
+
+def shared_names(shared: str | Sequence[str]) -> tuple[str, ...]:
+    """Return the names of the shared variables, once each."""
+    names = tuple(dict.fromkeys([shared] if isinstance(shared, str) else shared or ()))
+    if not names:
+        raise InputError('`shared` must name the variables that module one fixes, like ["phi"].')
+    for name in names:
+        if not isinstance(name, str) or variable_of(name) != name:
+            raise InputError(
+                f"`shared` takes the names of whole variables, not {name!r}. Declare the shared "
+                "elements as a variable of their own."
+            )
+    return names
+
+
+def in_data(program: Program, shared: Sequence[str]) -> list[str]:
+    """Return the shared variables that are data; refuse any that is not a parameter either."""
+    info = program.info
+    for name in shared:
+        if name in info["transformed parameters"] or name in info["generated quantities"]:
+            raise InputError(
+                f"The model computes the shared variable `{name}`, so it cannot be held fixed. "
+                "Share the parameters that it is made from, or declare it in `data`."
+            )
+        if name not in info["inputs"] and name not in info["parameters"]:
+            raise InputError(
+                f"The shared variable `{name}` is not in the model, whose parameters are "
+                f"{listing(info['parameters'], 40)} and whose data are "
+                f"{listing(info['inputs'], 40)}."
+            )
+    return [name for name in shared if name in info["inputs"]]
+
+
+def coordinates(program: Program, shared: Sequence[str], given: Floats) -> tuple[Ints, Ints]:
+    """Return the unconstrained coordinates of η and of φ, having checked that φ can be held."""
+    is_shared = np.array([variable_of(name) in shared for name in program.layout.unconstrained])
+    if is_shared.all():
+        raise InputError(
+            f"The model has no parameter besides the shared {listing(shared)}, so module two has "
+            "nothing to infer. List in `shared` only what module one fixes."
+        )
+    free, held = np.flatnonzero(~is_shared), np.flatnonzero(is_shared)
+    u = np.random.default_rng(0).uniform(-2, 2, (8, 2, program.size))
+    u[:, 1, held] = u[:, 0, held]
+    values = program.constrain(u.reshape(16, -1), given=given[:1], strict=False)
+    columns = _parameter_columns(program, shared)
+    moved = (np.abs(values[::2, columns] - values[1::2, columns]) > 0).any(axis=0)
+    if moved.any():
+        raise InputError(
+            f"The bounds, offset or multiplier of the shared `"
+            f"{variable_of(program.names[columns[moved][0]])}` depend on a parameter that is not "
+            "shared, so module two would move it. Put the constraint on that parameter instead, "
+            "or add it to `shared`."
+        )
+    return free, held
+
+
+def evenly(length: int, count: int) -> Ints:
+    """Return `count` rows in order that thin, or repeat, `length` rows as evenly as can be."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
+def select_draws(draws: Draws, variables: Sequence[str], rows: Ints) -> Draws:
+    """Return some variables at `rows`, which are in order, so that each stays in its chain."""
+    columns = draws.names.select(variables)
+    lengths = np.diff(np.searchsorted(rows, np.cumsum([0, *draws.chain_lengths])))
+    values = InMemory(draws.store.columns(columns)[rows])
+    return Draws(draws.names.take(columns), values, tuple(int(n) for n in lengths if n))
+
+
+def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
+    """Return module one's shared variables; refuse any that is missing or not finite."""
+    for name in shared:
+        if name not in upstream.names.variables:
+            raise InputError(
+                f"The shared variable `{name}` is not in the upstream draws, which have "
+                f"{listing(upstream.variables, 40)}. It needs the same name in both modules."
+            )
+    phi = select_draws(upstream, shared, np.arange(len(upstream)))
+    values = phi.values(shared)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"The shared {phi.names[column]} is {values[row, column]} in draw {row + 1}."
+        )
+    return phi
+
+
+def condition_on(
+    program: Program, upstream: Draws, shared: Sequence[str], numbers: Ints | None = None
+) -> Conditionals:
+    """Return module two's conditional at each draw of the shared variables."""
+    data_names = in_data(program, shared)
+    values = {name: upstream.values(name) for name in shared}
+    given = np.hstack([np.empty((len(upstream), 0)), *(values[name] for name in data_names)])
+    if data_names:
+        for name in data_names:
+            _check_type(program, name, values[name])
+        first = {name: _as_stan(values[name][0], upstream.names.shape(name)) for name in data_names}
+        program = program.with_data(first, varying=data_names)
+        _check_given(program, given)
+    free, held = coordinates(program, shared, given)
+    parameters = {name: values[name] for name in shared if name not in data_names}
+    for name in parameters:
+        _check_shape(program, upstream, name)
+    fixed = unconstrain_some(program, parameters, given)[:, held] if parameters else given[:, :0]
+    numbers = np.arange(len(upstream)) if numbers is None else numbers
+    return Conditionals(program, free, held, fixed, given, numbers)
+
+
+def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Floats) -> Floats:
+    """Return unconstrained points where some parameters have `known` (rows, scalars) values.
+
+    Stan unconstrains all parameters or none, and the others' bounds may depend on the known ones.
+    So each round fixes the known variables that Stan reaches, and refills the others to suit them.
+    """
+    columns = np.concatenate([program.parameters.variables[name] for name in known])
+    places = np.concatenate([program.layout.unconstrained.variables[name] for name in known])
+    wanted, sums = np.hstack(list(known.values())), fixed_sums(program, given[:1])
+    start = np.random.default_rng(0).uniform(-0.5, 0.5, program.size)
+    u = np.tile(start, (len(wanted), 1))
+    for _ in range(len(known) + 1):
+        values = program.constrain(u, given=given, strict=False)
+        values[:, columns] = wanted
+        reached = program.unconstrain_partly(project(values, sums), given=given)
+        if np.isfinite(reached).all():
+            return reached
+        part = np.nan_to_num(reached[:, places], nan=np.nan, posinf=_FAR, neginf=-_FAR)
+        u[:, places] = np.where(np.isnan(part), u[:, places], part)
+    # A value on its bound is nudged toward the mean row, which one inner point keeps inside.
+    inside = program.constrain(start[None], given=given[:1], strict=False)
+    try:
+        values, given = np.vstack([values, inside]), np.vstack([given, given[:1]])
+        return unconstrain_rounded(program, np.nan_to_num(values), given)[:-1]
+    except InputError as error:
+        first = np.isnan(reached[np.isnan(reached[:, -1])]).argmax(axis=1)
+        culprits = program.layout.unconstrained.take(first).variables or known
+        raise InputError(
+            f"The values of {listing(f'`{name}`' for name in culprits)} lie outside the bounds "
+            f"that the model declares. {str(error).partition(' Are these')[0]} Both modules must give "
+            "a shared variable the same constraints."
+        ) from None
+
+
+def _parameter_columns(program: Program, shared: Sequence[str]) -> Ints:
+    return np.flatnonzero([variable_of(name) in shared for name in program.parameters])
+
+
+def _check_shape(program: Program, upstream: Draws, name: str) -> None:
+    theirs, ours = upstream.names, program.parameters
+    empty = np.empty(0, np.intp)
+    if theirs.take(theirs.variables[name]) != ours.take(ours.variables.get(name, empty)):
+        shape = ours.shape(name) if name in ours.variables else (0,)
+        raise InputError(
+            f"The shared variable `{name}` has shape {theirs.shape(name)} in the upstream draws, "
+            f"but shape {shape} in the model. Check the declarations and the sizes in `data`."
+        )
+
+
+def _whole(values: Floats) -> Bools:
+    whole: Bools = ((values == values.round()) & (np.abs(values) < 2e9)).all(axis=-1)
+    return whole
+
+
+def _check_type(program: Program, name: str, values: Floats) -> None:
+    if program.info["inputs"][name]["type"] == "int" and not (whole := _whole(values)).all():
+        raise InputError(
+            f"The model declares `{name}` as int, but upstream draw {whole.argmin() + 1} of it is "
+            "not a whole number. Both modules must give it the same type."
+        )
+
+
+def _as_stan(scalars: Floats, shape: tuple[int, ...]) -> Any:
+    """Return one draw as Stan data. Whole numbers become integers, which suit either type."""
+    return (scalars.astype(int) if _whole(scalars) else scalars).reshape(shape, order="F").tolist()
+
+
+def _check_given(program: Program, given: Floats) -> None:
+    """Refuse the first draw that the `data` block does not accept."""
+    names = listing(f"`{name}`" for name in program.varying)
+    try:
+        u = np.full((len(given), program.size), 0.1)
+        program.constrain(u, np.empty(0, np.intp), given=given)
+    except InputError as error:
+        raise InputError(
+            f"{error}. That is with the first upstream draw of {names}: check its shape, type and "
+            "bounds against the declaration, and the other data."
+        ) from None
+    except RejectedRow as error:
+        raise InputError(
+            f"Upstream draw {error.row + 1} of {names} breaks the bounds that the model "
+            f"declares: {error.reason}. Both modules must give it the same constraints."
+        ) from None

@@ -1,0 +1,63 @@
+"""Importance sampling of each conditional from its Laplace fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.proposals import (
+    Proposal,
+    metropolis_resample,
+    relative_weights,
+    t_noise,
+    whitened,
+)
+
+
+class Weighed(NamedTuple):
+    """(rows, k, d) `points` from a proposal, with their log weights and its log density."""
+
+    proposal: Proposal
+    points: Floats
+    log_weights: Floats
+    log_proposal: Floats
+
+    @classmethod
+    def at(cls, rows: Conditionals, proposal: Proposal, points: Floats) -> "Weighed":
+        log_proposal = proposal.log_density(points)
+        return cls(proposal, points, rows.log_density(points) - log_proposal, log_proposal)
+
+    @classmethod
+    def draw(
+        cls, rows: Conditionals, proposal: Proposal, count: int, rng: np.random.Generator
+    ) -> "Weighed":
+        noise = t_noise(rng, (len(rows), count, rows.size))
+        return cls.at(rows, proposal, proposal.points(noise, rng.random((len(rows), count))))
+
+    def take(self, rows: Ints) -> "Weighed":
+        return Weighed(self.proposal.take(rows), *(field[rows] for field in self[1:]))
+
+    def then(self, more: "Weighed") -> "Weighed":
+        """Return these points followed by `more` from the same proposal."""
+        pairs = zip(self[1:], more[1:], strict=True)
+        return Weighed(self.proposal, *(np.concatenate(pair, axis=1) for pair in pairs))
+
+    def efficiency(self) -> Floats:
+        """Return each row's effective sample size, as a share of k."""
+        squares = (relative_weights(self.log_weights) ** 2).mean(axis=1)
+        return 1 / np.where(squares > 0, squares, np.inf)
+
+    def laplace_error(self) -> Floats:
+        """Estimate the total variation between each conditional and its normal approximation."""
+        log_normal = -(whitened(self.proposal.main, self.points) ** 2).sum(axis=-1) / 2
+        gaps = relative_weights(self.log_weights) - relative_weights(log_normal - self.log_proposal)
+        error: Floats = np.abs(gaps).mean(axis=1) / 2
+        return error
+
+    def resample(self, keep: int, rng: np.random.Generator) -> Floats:
+        """Return (rows, keep, d) draws; the mode stands in until some proposal has any weight."""
+        states = metropolis_resample(self.log_weights, rng)[:, -keep:]
+        valid = np.isfinite(np.take_along_axis(self.log_weights, states, axis=1))
+        chosen = np.take_along_axis(self.points, states[..., None], axis=1)
+        return np.where(valid[..., None], chosen, self.proposal.main.point[:, None])

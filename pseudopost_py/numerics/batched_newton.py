@@ -1,0 +1,142 @@
+"""Damped Newton's method on many log densities at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools, Floats, Ints
+
+Gradient = Callable[[Ints, Floats], tuple[Floats, Floats]]
+"""Takes m problems' numbers and (m, k, d) points; gives (m, k) values and (m, k, d) gradients."""
+
+_STEP = 1e-4  # In standard deviations of the latest fit.
+_SETTLED = 0.03
+_MOST_GROWTH = 1e3
+_WORST_CONDITION = 1e10
+_BACKTRACKS = 24
+
+
+class Modes(NamedTuple):
+    """Normal approximations: `root @ root.T` is the covariance, `height` the log density."""
+
+    point: Floats
+    root: Floats
+    height: Floats
+    found: Bools
+
+    def take(self, index: Ints | tuple[Ints, Ints]) -> "Modes":
+        return Modes(self.point[index], self.root[index], self.height[index], self.found[index])
+
+    def log_mass(self) -> Floats:
+        """Return Laplace's approximation to the log of the integral; −inf without a mode."""
+        volume = np.linalg.slogdet(self.root)[1] + self.point.shape[-1] / 2 * np.log(2 * np.pi)
+        return np.where(self.found, self.height + volume, -np.inf)
+
+
+def newton(gradient: Gradient, starts: Floats, roots: Floats, iterations: int = 50) -> Modes:
+    """Climb from (n, d) `starts`, with (n, d, d) `roots` as first guesses of the spread.
+
+    Each Hessian is differenced in the coordinates that the previous one whitened, so the result
+    does not depend on units. A mode counts as found once both the point and its curvature have
+    settled: under separation the gradient vanishes, but the curvature keeps falling.
+    """
+    count, size = starts.shape
+    values, slopes = gradient(np.arange(count), starts[:, None])
+    state = _Ascent(gradient, starts.copy(), roots.copy(), values[:, 0], slopes[:, 0])
+    found = np.zeros(count, bool)
+    active = np.flatnonzero(np.isfinite(state.height) & np.isfinite(state.slope).all(axis=1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(iterations):
+            if not len(active):
+                break
+            # A step costs one gradient and a Hessian d of them, so each Hessian serves several.
+            for _ in range(1 + min(size // 2, 4)):
+                state.step(active)
+            change = state.rewhiten(active)
+            found[active] = (change < 0.3) & (state.distance(active) < _SETTLED)
+            active = active[~found[active] & np.isfinite(change)]
+        state.step(np.flatnonzero(found), least=1e-6)
+        if found.any():
+            found[found] = state.genuine(np.flatnonzero(found))
+    return Modes(state.point, state.root, state.height, found)
+
+
+class _Ascent(NamedTuple):
+    """The state of every problem, changed in place."""
+
+    gradient: Gradient
+    point: Floats
+    root: Floats
+    height: Floats
+    slope: Floats
+
+    def whitened_slope(self, rows: Ints) -> Floats:
+        slope: Floats = (self.slope[rows, None] @ self.root[rows])[:, 0]
+        return slope
+
+    def distance(self, rows: Ints) -> Floats:
+        """Return the length of Newton's step, in standard deviations."""
+        length: Floats = np.linalg.norm(self.whitened_slope(rows), axis=1)
+        return length
+
+    def step(self, rows: Ints, least: float = _SETTLED / 3) -> None:
+        """Take Newton's step where it is longer than `least`, shortened until it gains enough."""
+        rows = rows[self.distance(rows) > least]
+        slope = self.whitened_slope(rows)
+        move, gain = (self.root[rows] @ slope[..., None])[..., 0], (slope**2).sum(axis=1)
+        for attempt in range(_BACKTRACKS):
+            if not len(rows):
+                return
+            trial = self.point[rows] + move
+            values, slopes = (out[:, 0] for out in self.gradient(rows, trial[:, None]))
+            rounding = 1e-13 * np.abs(self.height[rows])
+            good = np.isfinite(values) & np.isfinite(slopes).all(axis=1)
+            good &= values >= self.height[rows] + 0.1 * gain - rounding
+            moved = rows[good]
+            self.point[moved], self.height[moved] = trial[good], values[good]
+            self.slope[moved] = slopes[good]
+            shrink = 2 if attempt < 3 else 8
+            rows, move, gain = rows[~good], move[~good] / shrink, gain[~good] / shrink
+
+    def genuine(self, rows: Ints) -> Bools:
+        """Say whether the curvature is real, and not an artefact of differencing.
+
+        On a flat ridge, rounding error at last passes for curvature. On a plateau or at a kink the
+        differences' own step does, and then a longer step the other way disagrees.
+        """
+        root = self.root[rows]
+        step = np.full(root.shape[1], -10 * _STEP)
+        nearby = self.gradient(rows, (self.point[rows] + root @ step)[:, None])[1]
+        misfit = np.abs(((self.slope[rows, None] - nearby) @ root)[:, 0] / step - 1).max(axis=1)
+        condition = np.linalg.cond(root / np.linalg.norm(root, axis=2, keepdims=True), 1)
+        real: Bools = (misfit < 0.5) & (condition < _WORST_CONDITION)
+        return real
+
+    def rewhiten(self, rows: Ints) -> Floats:
+        """Fit the roots to the curvature; return how far that moved, or NaN if it is not finite."""
+        root = self.root[rows]
+        nearby = self.gradient(rows, self.point[rows, None] + _STEP * root.swapaxes(1, 2))[1]
+        curvature = (self.slope[rows, None] - nearby) @ root / _STEP
+        curvature = (curvature + curvature.swapaxes(1, 2)) / 2
+        identity = np.eye(root.shape[1])
+        finite = np.isfinite(curvature).all(axis=(1, 2))
+        curvature[~finite] = _MOST_GROWTH**2 * identity  # The step left the support: shorten it.
+        factor, definite = _inverse_root(curvature)
+        self.root[rows] = root = root @ factor
+        change = np.where(definite, np.abs(curvature - identity).max(axis=(1, 2)), 1.0)
+        reach = np.abs(root).max(axis=(1, 2))
+        return np.where((reach > 1e-30) & (reach < 1e30), change, np.nan)
+
+
+def _inverse_root(curvature: Floats) -> tuple[Floats, Bools]:
+    """Return F with F Fᵀ = |curvature|⁻¹, and whether each curvature is positive definite."""
+    floor = _MOST_GROWTH**-2
+    try:
+        lower = np.linalg.cholesky(curvature)
+        if np.diagonal(lower, axis1=1, axis2=2).min() ** 2 > floor:
+            return np.linalg.inv(lower).swapaxes(1, 2), np.ones(len(curvature), bool)
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors / np.sqrt(np.maximum(np.abs(values), floor))[:, None], values[:, 0] > floor

@@ -1,0 +1,108 @@
+"""Importance proposals built on the modes of many densities at once, and their resampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.numerics.batched_newton import Modes
+from pseudopost_py.numerics.importance import log_sum_exp, normalised
+
+_LEAST_SHARE = 0.05
+
+
+def degrees_of_freedom(size: int) -> int:
+    """Return the proposal's: tails that are heavy, yet waste as little in any dimension."""
+    return max(4, size)
+
+
+def t_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """Return standard multivariate t vectors along the last axis."""
+    df = degrees_of_freedom(shape[-1])
+    return rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:-1], 1)) / df)
+
+
+class Proposal(NamedTuple):
+    """For each of n densities, a mixture of t densities at its K modes; `shares` is (n, K)."""
+
+    modes: Modes
+    shares: Floats
+
+    @classmethod
+    def at(cls, modes: Modes) -> "Proposal":
+        """Weigh the modes by Laplace's masses, with a floor in case those are wrong."""
+        mass = modes.log_mass()
+        shares = np.exp(normalised(mass)) + _LEAST_SHARE * modes.found
+        return cls(modes, shares / shares.sum(axis=1, keepdims=True))
+
+    def take(self, rows: Ints) -> "Proposal":
+        return Proposal(self.modes.take(rows), self.shares[rows])
+
+    @property
+    def main(self) -> Modes:
+        """The heaviest mode of each density."""
+        return self.modes.take((np.arange(len(self.shares)), self.shares.argmax(axis=1)))
+
+    def points(self, noise: Floats, uniform: Floats) -> Floats:
+        """Turn (n, k, d) `t_noise` and (n, k) uniforms into draws."""
+        each = self.modes.point[:, :, None] + noise[:, None] @ self.modes.root.swapaxes(2, 3)
+        which = (uniform[:, None] > self.shares.cumsum(axis=1)[:, :-1, None]).sum(axis=1)
+        return np.take_along_axis(each, which[:, None, :, None], axis=1)[:, 0]
+
+    def log_density(self, points: Floats) -> Floats:
+        """Return the normalised log density at (n, k, d) points."""
+        size = points.shape[-1]
+        df = degrees_of_freedom(size)
+        constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+        with np.errstate(divide="ignore"):
+            weight = np.log(self.shares) - np.linalg.slogdet(self.modes.root)[1] + constant
+        squares = (whitened(self.modes, points[:, None]) ** 2).sum(axis=-1)
+        each = weight[..., None] - (df + size) / 2 * np.log1p(squares / df)
+        return each[:, 0] if each.shape[1] == 1 else log_sum_exp(each.swapaxes(1, 2))
+
+
+def whitened(modes: Modes, points: Floats) -> Floats:
+    """Return (..., k, d) points in standard deviations from their (..., d) modes."""
+    offsets = points - modes.point[..., None, :]
+    white: Floats = offsets @ np.linalg.inv(modes.root).swapaxes(-1, -2)
+    return white
+
+
+def relative_weights(log_weights: Floats) -> Floats:
+    """Return weights that average one along the last axis, or zeros if all vanish."""
+    with np.errstate(invalid="ignore"):
+        weights: Floats = np.nan_to_num(log_weights.shape[-1] * np.exp(normalised(log_weights)))
+    return weights
+
+
+def metropolis_resample(log_weights: Floats, rng: np.random.Generator) -> Ints:
+    """Run an independence sampler through each row of proposals; return its state at each step.
+
+    Picking one of k proposals by weight leaves a bias of order 1/k toward the proposal. The bias
+    of this chain's last state falls geometrically in k.
+    """
+    count, steps = log_weights.shape
+    thresholds = log_weights + rng.standard_exponential((count, steps))
+    states = np.empty((count, steps), np.intp)
+    state, current = np.zeros(count, np.intp), np.full(count, -np.inf)
+    for step in range(steps):
+        moves = thresholds[:, step] > current
+        state[moves], current[moves] = step, log_weights[moves, step]
+        states[:, step] = state
+    return states
+
+
+def resampling_bias(at_proposals: Floats, at_target: Floats, steps: Ints) -> Floats:
+    """Bound the total variation that `metropolis_resample` leaves after each number of `steps`.
+
+    The chain is exact once a second chain, started from the target, has accepted a proposal. So the
+    bound is the chance that it rejects them all. It needs log weights at (n, k) draws from the
+    target itself, and therefore sees the regions that proposals never reach.
+    """
+    stay = [
+        1 - np.exp(np.minimum(proposed - held[:, None], 0)).mean(axis=1)
+        for proposed, held in zip(at_proposals, at_target, strict=True)
+    ]
+    bias: Floats = (np.concatenate(stay)[:, None] ** steps).mean(axis=0)
+    return bias

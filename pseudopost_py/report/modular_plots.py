@@ -1,0 +1,193 @@
+"""Plots of cut and semi-modular posteriors. Each takes axes, or makes them, and returns them."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.draws.posterior import Posterior
+from pseudopost_py.errors import check_choice
+from pseudopost_py.modular.path import SemiModularPath
+from pseudopost_py.modular.propagation import QUANTILES, Propagation, single
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOMENTS = {"mean": "mean", "var": "variance", "skew": "skewness"}
+_MOST_BARS = 30
+
+
+def plot_conditional_moments(
+    propagation: Propagation,
+    param: str,
+    moment: str = "mean",
+    *,
+    by: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plot the conditional `"mean"`, `"var"` or `"skew"` of `param` at each draw of φ.
+
+    `by` is the shared scalar on the x axis; by default, the one that moves the mean most.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_cut
+    >>> pp.plot_conditional_moments(hpv_cut().propagation(outer=100), "eta[2]").get_xlabel()
+    'phi[9]'
+    """
+    word, by = _MOMENTS[check_choice("moment", moment, _MOMENTS)], propagation.driver(param, by)
+    name = propagation.names[single(propagation.names, param)]
+    values = propagation.moments.loc[propagation.moments["param"] == name, moment]
+    ax = _axes(ax, xlabel=by, ylabel=f"Conditional {word} of {name}")
+    ax.scatter(propagation.shared[by], values, s=8, alpha=0.5, linewidths=0)
+    return ax
+
+
+def plot_variance_split(propagation: Propagation, *, ax: "Axes | None" = None) -> "Axes":
+    """Plot the share of each variance that comes from φ, for up to 30 with the highest shares.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_cut
+    >>> pp.plot_variance_split(hpv_cut().propagation(outer=100)).get_xlabel()
+    'Share of the posterior variance'
+    """
+    table = propagation.variance.dropna().nlargest(_MOST_BARS, "share").sort_index(ascending=False)
+    ax = _axes(ax, xlabel="Share of the posterior variance", xlim=(0, 1))
+    ax.barh(table["param"], table["share"], 0.6, label="From module one")
+    rest = 1 - table["share"]
+    ax.barh(table["param"], rest, 0.6, table["share"], color="0.8", label="Within module two")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def plot_conditional_density(
+    propagation: Propagation,
+    param: str,
+    *,
+    by: str | None = None,
+    quantiles: Sequence[float] = QUANTILES,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plot the density of `param` given the draws of φ at which `by` has the `quantiles`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_cut
+    >>> len(pp.plot_conditional_density(hpv_cut().propagation(outer=100), "eta[2]").lines)
+    5
+    """
+    ax = _axes(ax, xlabel=param, ylabel="Conditional density")
+    pooled = propagation.values[..., single(propagation.names, param)].ravel()
+    span = tuple(np.quantile(pooled, [0.001, 0.999]))
+    ax.hist(pooled, 50, range=span, density=True, color="0.88", label="all draws")
+    return _curves(ax, propagation.density(param, by, quantiles), "value", "density")
+
+
+def plot_conditional_ellipses(
+    propagation: Propagation,
+    x: str,
+    y: str,
+    *,
+    by: str | None = None,
+    quantiles: Sequence[float] = QUANTILES,
+    level: float = 0.9,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plot conditional credible ellipses for two scalars, over draws of the whole posterior.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_cut
+    >>> propagation = hpv_cut().propagation(outer=100)
+    >>> len(pp.plot_conditional_ellipses(propagation, "eta[1]", "eta[2]").lines)
+    5
+    """
+    outlines = propagation.ellipses(x, y, by, quantiles, level)
+    ax = _axes(ax, xlabel=x, ylabel=y, title=f"{100 * level:g}% conditional ellipses")
+    across, up = (propagation.values[:, -1, single(propagation.names, name)] for name in (x, y))
+    ax.scatter(across, up, s=5, color="0.8", linewidths=0, label="all draws")
+    return _curves(ax, outlines, "x", "y")
+
+
+def plot_posteriors(
+    posteriors: Mapping[str, Posterior], x: str, y: str | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Compare labelled posteriors: histograms of `x`, or their draws of `x` and `y`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_cut
+    >>> pp.plot_posteriors({"cut": hpv_cut()}, "eta[1]", "eta[2]").get_ylabel()
+    'eta[2]'
+    """
+    ax = _axes(ax, xlabel=x, ylabel=y or "Density")
+    for label, posterior in posteriors.items():
+        columns = [single(posterior.sample.names, name) for name in (x, y or x)]
+        across, up = posterior.sample.store.columns(np.array(columns)).T
+        if y is None:
+            ax.hist(across, 40, density=True, alpha=0.5, label=label)
+        else:
+            ax.scatter(across, up, s=4, alpha=0.4, linewidths=0, label=label)
+    ax.legend(frameon=False, markerscale=3)
+    return ax
+
+
+def plot_semi_modular_path(
+    path: SemiModularPath, param: str | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Plot the mean and interval of `param` against γ; without `param`, the predictive criterion.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> from pseudopost_py.examples.hpv import hpv_data
+    >>> model = pp.bundled_model("hpv")
+    >>> path = pp.semi_modular_path(model=model, data=hpv_data(), gammas=[0, 1], name_lli=None)
+    >>> pp.plot_semi_modular_path(path, "eta[2]").get_ylabel()
+    'eta[2], with its 90% interval'
+    """
+    gammas, first = np.array(list(path.posteriors)), next(iter(path.posteriors.values()))
+    if param is None:
+        middle, error = path.criterion["elpd_diff"], path.criterion["se_diff"]
+        low, high, label = middle - error, middle + error, "ELPD less the best, ± 1 se"
+    else:
+        name = first.sample.names[single(first.sample.names, param)]
+        middle, low, high = (
+            path.table.loc[path.table["param"] == name, c] for c in ("est", "lo", "hi")
+        )
+        label = f"{name}, with its {100 * first.ci_level:g}% interval"
+    ax = _axes(ax, xlabel="γ (0 is the cut, 1 the full posterior)", ylabel=label)
+    (line,) = ax.plot(gammas, middle, marker="o")
+    ax.fill_between(gammas, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    if 0 < (least := gammas[gammas > 0].min(initial=1)) < 0.05:
+        ax.set_xscale("symlog", linthresh=least, linscale=0.5)
+        ax.set_xticks(gammas, [f"{gamma:g}" for gamma in gammas])
+    return ax
+
+
+def _axes(ax: "Axes | None", **labels: Any) -> "Axes":
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.set(**labels)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _curves(ax: "Axes", curves: pd.DataFrame, x: str, y: str) -> "Axes":
+    from matplotlib import colormaps
+
+    for _, curve in curves.groupby("quantile"):
+        first = curve.iloc[0]
+        colour = colormaps["viridis"](0.9 * first["quantile"])
+        ax.plot(curve[x], curve[y], color=colour, label=f"{first['by']} = {first['at']:.3g}")
+    ax.legend(frameon=False, fontsize="small")
+    return ax

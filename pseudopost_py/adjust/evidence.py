@@ -41,7 +41,7 @@ class Evidence:
         self._local = tuple(
             name
             for name, c in zip(chosen, found, strict=True)
-            if c.size and structure.is_local(c / sd)
+            if c.size and structure.is_local(c / sd, len(x))
         )
         return asked
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pseudopost_py.adjust.scale import separable_features
+from pseudopost_py.adjust.scale import separable_features, slope
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.numerics.regression import Span, standardised
 
 FEWEST_GROUPS = 5
-_PROBES = 5
+_PROBES = 7
 _MOST_VARIABLES = 16
 _MOST_ELEMENTS = 500
 
@@ -32,13 +32,17 @@ def probes(values: Floats) -> Floats:
     return np.hstack([first, standardised(first**2)])
 
 
-def is_local(correlations: Floats) -> bool:
-    """Say whether the (units, probes) correlations are strong for a few units and for no others."""
+def is_local(correlations: Floats, draws: int) -> bool:
+    """Say whether the (units, probes) correlations are strong for a few units, and nil for the rest."""
     first, second = np.split(correlations**2, 2, axis=1)
     strength = first + second
     peak = strength.max(axis=0)
-    reach = (strength > 0.1 * peak).mean(axis=0)
-    return bool(np.median(peak) > 0.2 and np.median(reach) <= 0.25)
+    own = strength > 0.3 * peak
+    # Chance alone gives each unit an exponential strength, with a mean of a few over `draws`.
+    chance = np.minimum(np.median(strength, axis=0) / np.log(2), 5 / draws) * len(strength)
+    held = (strength * own).sum(axis=0)
+    exclusive = held > 0.75 * (strength.sum(axis=0) - chance)
+    return bool(np.mean((peak > max(0.1, 40 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5)
 
 
 def is_conditional(
@@ -66,9 +70,11 @@ def is_conditional(
         return known < 0.15 or 1 + products.mean() > 0.1 + 3 * mcse_mean(products, chain_lengths)[0]
     noise = effects.var(axis=0).mean()
     shrinkage = noise / (noise + effects.mean(axis=0).var())
-    # If the prior is as tight as the effects are spread, each adds about `shrinkage` to this.
-    left = Span(separable_features(others)).residual(outside).var()
-    return bool(left > 0.1 * effects.shape[1] * shrinkage and (known < 0.5 or shrinkage > 0.15))
+    # A prior that is as tight as the effects are spread is nearly this function of them.
+    scatter = effects.var(axis=1)
+    population = -effects.shape[1] / 2 * scatter / scatter.mean()
+    tightness = slope(outside, population, separable_features(others), chain_lengths)
+    return bool(tightness.outside(-np.inf, 0.15) and (known < 0.5 or shrinkage > 0.15))
 
 
 def is_global(series: Floats, others: Floats) -> bool:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint wheel-test benchmarks
+
+demo: .venv/.runtime
+	$(BIN)/pseudopost install-cmdstan
+	$(BIN)/pseudopost example ptsd
+
+test: .venv/.dev
+	$(BIN)/pseudopost install-cmdstan
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel-test: .venv/.dev
+	$(BIN)/pseudopost install-cmdstan
+	$(BIN)/pytest -m wheel tests/test_wheel.py
+
+benchmarks: .venv/.dev
+	$(BIN)/pseudopost install-cmdstan
+	set -e; for name in adjust reading scaling cut updating; do $(BIN)/python benchmarks/$$name.py; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.runtime

@@ -35,6 +35,7 @@ from .report.modular_plots import plot_conditional_moments as plot_conditional_m
 from .report.modular_plots import plot_posteriors as plot_posteriors
 from .report.modular_plots import plot_semi_modular_path as plot_semi_modular_path
 from .report.modular_plots import plot_variance_split as plot_variance_split
+from .report.tables import format_table as format_table
 from .stan.bundled import bundled_data as bundled_data
 from .stan.bundled import bundled_model as bundled_model
 from .stan.bundled import bundled_path as bundled_path

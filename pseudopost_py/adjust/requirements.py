@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pandas as pd
+
+from pseudopost_py import display
 from pseudopost_py.adjust.adjustment import Adjustment, Options
 from pseudopost_py.adjust.dependence import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import Evidence
@@ -49,6 +52,9 @@ class Requirements:
             )
             for name, status, message in self.checks
         )
+
+    def _repr_html_(self) -> str:
+        return display.as_html("Requirements", pd.DataFrame(self.checks), ())
 
 
 def check_pl_requirements(

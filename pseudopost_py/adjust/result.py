@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pseudopost_py import display
 from pseudopost_py.adjust.adjustment import Adjustment, Rows
 from pseudopost_py.adjust.flags import fit_notes
 from pseudopost_py.adjust.methods import Method
@@ -253,10 +254,17 @@ class AdjustedPosterior:
         gap = rows.draws[:, columns].mean(axis=0) - np.asarray(value, dtype=float)
         return wald_test(gap, self.cov(method).to_numpy()[np.ix_(columns, columns)], df)
 
+    @property
+    def heading(self) -> str:
+        draws, level = len(self.adjustment.fit.draws), 100 * self.ci_level
+        jackknife = f", {self.ij_method} IJ" if self.ij_method else ""
+        return f"Adjusted posterior: {draws} draws{jackknife}, {level:g}% intervals"
+
     def __repr__(self) -> str:
-        heading = f"Adjusted posterior: {len(self.adjustment.fit.draws)} draws, {100 * self.ci_level:g}% intervals"
-        table = self.table.to_string(index=False, max_rows=40, float_format="{:.4g}".format)
-        return "\n".join([heading, table, *self.notes])
+        return display.as_text(self.heading, self.table, self.notes)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self.heading, self.table, self.notes)
 
 
 def _combination(weights: Mapping[str, float], draws: pd.DataFrame) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pseudopost_py import display
 from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.draws.table import Draws
 
@@ -49,12 +50,15 @@ class Posterior:
         """Return the draws in the package's internal form."""
         return self.sample
 
-    def _heading(self) -> str:
+    @property
+    def heading(self) -> str:
         return (
             f"{self.sample.origin.capitalize()} posterior by {self.method}: {len(self.sample)} "
             f"draws, {100 * self.ci_level:g}% intervals"
         )
 
     def __repr__(self) -> str:
-        table = self.table.to_string(index=False, max_rows=40, float_format="{:.4g}".format)
-        return "\n".join([self._heading(), table, *self.notes])
+        return display.as_text(self.heading, self.table, self.notes)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self.heading, self.table, self.notes)

@@ -1,0 +1,173 @@
+"""What each subcommand does. Each returns its exit status and the text for stdout."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any
+
+import pandas as pd
+
+import pseudopost_py as pp
+from pseudopost_py import examples
+from pseudopost_py.cli.console import Console
+from pseudopost_py.cli.inputs import Inputs, flags, given
+from pseudopost_py.cli.outputs import FAILED, Outputs
+from pseudopost_py.cli.saved import draws_csv, read_fit
+from pseudopost_py.errors import InputError, check_choice, check_level
+
+Done = tuple[int, str]
+
+
+def install_cmdstan(args: Namespace, console: Console) -> Done:
+    console.say("note", "Looking for CmdStan; installing it takes a few minutes.")
+    return 0, f"{pp.install_cmdstan()}\n"
+
+
+def example(args: Namespace, console: Console) -> Done:
+    names = [found.name for found in iter_modules(examples.__path__)]
+    # Importing the others as well would only slow the usual case.
+    names = [args.name] if args.name in names and _example(args.name) else names
+    modules = {name: module for name in names if (module := _example(name))}
+    if args.name is None:
+        return 0, "".join(f"{name:6} {module.__doc__}\n" for name, module in modules.items())
+    text = modules[check_choice("example", args.name, modules)].run(**given(args, "seed"))
+    return 0, f"{text}\n"
+
+
+def _example(name: str) -> Any:
+    module = import_module(f"{examples.__name__}.{name}")
+    return module if hasattr(module, "run") else None
+
+
+def _fit_options(args: Namespace, inputs: Inputs) -> dict[str, Any]:
+    """Return the keyword arguments that `check` and `adjust` share."""
+    options = given(args, "model", "data", "name_lli", "lik_scale")
+    options["dependence"] = inputs.dependence()
+    if args.model is None and inputs.data_used:
+        del options["data"]
+    if args.log_lik:
+        options["log_lik"] = inputs.chains(args.log_lik, "log_lik")
+    return options
+
+
+def _chains(args: Namespace, inputs: Inputs, console: Console) -> tuple[Any, Outputs]:
+    """Read the draws, but only once the outputs are known to be writable."""
+    outputs = Outputs(args, console)
+    outputs.spare({Path(path): "draws" for path in args.fit})  # as by a second `out/*.csv`
+    files = inputs.chains(args.fit) if args.fit else []
+    outputs.spare(inputs.files)
+    return read_fit(files), outputs
+
+
+def check(args: Namespace, console: Console) -> Done:
+    inputs = Inputs(args)
+    options = _fit_options(args, inputs)
+    fit, outputs = _chains(args, inputs, console)
+    result = pp.check_pl_requirements(fit, **options)
+    for each in result.checks:
+        if each.status == "warning":
+            console.warnings.append(each.message)
+    status, text = outputs.deliver(result, pd.DataFrame(result.checks))
+    if not result.ok:
+        failed = result.checks[-1]
+        console.say("error", f"The check of {failed.name} failed." if text else failed.message)
+    return status if result.ok else FAILED, text
+
+
+def adjust(args: Namespace, console: Console) -> Done:
+    from pseudopost_py.adjust import methods
+    from pseudopost_py.adjust.functions import adjusted_posterior
+
+    chosen = given(args, "estimator", "bread", "meat", "ci", "ij_method")
+    valid = (
+        methods.ESTIMATORS,
+        methods.BREADS,
+        methods.MEATS,
+        methods.INTERVALS,
+        methods.IJ_METHODS,
+    )
+    for option, choices in zip(
+        ("estimator", "bread", "meat", "ci", "ij_method"), valid, strict=True
+    ):
+        if option in chosen:
+            methods.choices(option, chosen[option], choices)
+    inputs = Inputs(args)
+    options = _fit_options(args, inputs) | chosen | _common(args, "score_draws", "keep_prior")
+    options |= {k: inputs.point(v) for k, v in given(args, "opt", "opt_map", "init").items()}
+    fit, outputs = _chains(args, inputs, console)
+    result = adjusted_posterior(fit, args.params, bounds=dict(args.bounds or ()) or None, **options)
+    return outputs.deliver(result, result.table)
+
+
+def _common(args: Namespace, *others: str) -> dict[str, Any]:
+    if args.ci_level is not None:
+        check_level(args.ci_level)
+    return given(args, "ci_level", "seed", *others)
+
+
+def cut(args: Namespace, console: Console) -> Done:
+    options = _common(args, "model", "shared", "method", "draws") | {"data": args.data}
+    partial = given(args, "rate", "kind", "module_two")
+    args.fit += args.upstream or ()
+    if args.gamma is None and partial:
+        raise InputError(f"{flags(partial)} is for a semi-modular posterior, and needs --gamma.")
+    if args.gamma is None and not args.fit:
+        raise InputError("Give module one's CSV files before the options, or give --gamma.")
+    upstream, outputs = _chains(args, Inputs(args), console)
+    if args.gamma is None:
+        result = pp.cut_posterior(upstream, **options)
+    else:
+        result = pp.semi_modular_posterior(
+            gamma=args.gamma, upstream=upstream, **options, **partial
+        )
+    return _deliver_posterior(args, result, outputs, {})
+
+
+def update(args: Namespace, console: Console) -> Done:
+    options = _common(args, "model", "data", "all_data", "new_data", "shared", "method", "draws")
+    options |= given(args, "family", "df", "name_lli")
+    if args.name_lli == "none":
+        options["name_lli"] = None
+    # A saved result keeps everything, since the next step may need it.
+    options |= given(args, *([] if args.save_draws else ["params"]))
+    if (args.all_data is None) == (args.new_data is None) or (args.all_data and not args.data):
+        raise InputError("Give --data (what the fit saw) with --all-data, or give --new-data.")
+    inputs = Inputs(args)
+    if len(args.fit) == 1 and args.fit[0].lower().endswith(".json"):
+        prior, args.fit = inputs.add(args.fit[0], "prior"), []
+        fit, outputs = prior, _chains(args, inputs, console)[1]
+    else:
+        fit, outputs = _chains(args, inputs, console)
+    result, saved = pp.update_posterior(fit, **options), {}
+    if args.save_prior:
+        from pseudopost_py.updating.prior_file import to_json
+
+        latest = args.all_data or args.new_data
+        shape = given(args, "model", "shared", "family", "df")
+        saved[args.save_prior] = to_json(pp.fit_prior(result, data=latest, **shape))
+    return _deliver_posterior(args, result, outputs, saved)
+
+
+def _deliver_posterior(
+    args: Namespace, result: Any, outputs: Outputs, saved: dict[str, str]
+) -> Done:
+    if args.save_draws:
+        saved[args.save_draws] = draws_csv(result.sample)
+    table = result.table
+    if args.params:
+        table = table.set_index("param").loc[result.sample.frame(args.params).columns]
+        table = table.reset_index(names="param")
+    return outputs.deliver(result, table, saved)
+
+
+COMMANDS: dict[str, Callable[[Namespace, Console], Done]] = {
+    "install-cmdstan": install_cmdstan,
+    "example": example,
+    "check": check,
+    "adjust": adjust,
+    "report": adjust,
+    "cut": cut,
+    "update": update,
+}

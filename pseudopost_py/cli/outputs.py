@@ -1,0 +1,109 @@
+"""Where a command's result goes: checked before the work, and written after all of it."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pseudopost_py.cli.console import Console
+from pseudopost_py.cli.inputs import flags, given
+from pseudopost_py.cli.options import EXTENSIONS
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.files import write_atomically
+from pseudopost_py.report.tables import format_table
+
+FAILED = 1
+_SAVED = {"save_draws": ".csv", "save_prior": ".json"}
+
+
+class Outputs:
+    """The files and the stdout format that the options ask for."""
+
+    def __init__(self, args: Namespace, console: Console) -> None:
+        self.args, self.console = args, console
+        self.inputs: Mapping[Path, str] = {}
+        self.files = {path: _format_of(path) for path in args.output or ()}
+        self.stdout = args.format or (None if self.files else "text")
+        saved = given(args, *_SAVED)
+        for option, path in saved.items():
+            if not path.lower().endswith(_SAVED[option]):
+                raise InputError(f"{flags([option])} writes a {_SAVED[option]} file, not {path}.")
+        self.targets: dict[Path, str] = {}
+        for path in [*self.files, *saved.values()]:
+            if (target := _writable(path)) in self.targets:
+                raise InputError(f"{path} is named for two outputs. Give each its own file.")
+            self.targets[target] = path
+
+    def spare(self, inputs: Mapping[Path, str]) -> None:
+        """Refuse to write over any of `inputs`, under whatever name or link."""
+        self.inputs = inputs
+        for (target, path), (file, role) in product(self.targets.items(), inputs.items()):
+            if target.exists() and file.exists() and target.samefile(file):
+                raise InputError(
+                    f"Writing {path} would overwrite an input (the {role}). Choose another name."
+                )
+
+    def deliver(
+        self, result: Any, table: pd.DataFrame, saved: Mapping[str, str] = {}
+    ) -> tuple[int, str]:
+        """Write every file, once all can be made; return the exit status and stdout's text."""
+        for note in getattr(result, "notes", ()):
+            if "`derive`" not in note:  # about adjusted draws, which only Python has
+                self.console.say("note", note)
+        refused = self.args.strict and self.console.warnings
+        files = {} if refused else self.files
+        texts = {
+            kind: self._render(kind, result, table)
+            for kind in {*files.values(), self.stdout}
+            if kind
+        }
+        stdout = texts[self.stdout] if self.stdout else ""
+        if refused:
+            self.console.say("error", "--strict allows no warnings, so no file was written.")
+            return FAILED, stdout
+        for path, text in {**saved, **{path: texts[kind] for path, kind in files.items()}}.items():
+            write_atomically(path, text)
+        return 0, stdout
+
+    def _render(self, kind: str, result: Any, table: pd.DataFrame) -> str:
+        if kind == "html":
+            from pseudopost_py.report.page import render_report
+
+            return render_report(
+                result,
+                params=getattr(self.args, "params", None),
+                title=self.args.title,
+                inputs=[(role, path) for path, role in self.inputs.items()],
+                digits=self.args.digits,
+                warnings=self.console.warnings,
+            )
+        if kind == "text" and self.args.command == "check":
+            return self.console.translated(f"{result!r}\n")
+        body = format_table(table, kind, digits=self.args.digits)
+        return f"{result.heading}\n{body}" if kind == "text" else body
+
+
+def _format_of(path: str) -> str:
+    if (suffix := Path(path).suffix.lower()) not in EXTENSIONS:
+        raise InputError(
+            f"The extension of --output picks the format, but {path!r} has none of "
+            f"{listing(EXTENSIONS)}. To print a format, use --format."
+        )
+    return EXTENSIONS[suffix]
+
+
+def _writable(path: str) -> Path:
+    try:
+        target = Path(path).expanduser().resolve()
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        if not target.parent.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return target

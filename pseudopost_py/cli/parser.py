@@ -1,0 +1,108 @@
+"""The subcommands and their help."""
+
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from pseudopost_py import __version__
+from pseudopost_py.cli import options
+from pseudopost_py.cli.values import count
+
+_ABOUT = "Calibrated pseudo-posteriors, cut posteriors and posterior updating for Stan."
+_PROGRAM = "--model m.stan --data d.json"
+_HELP = {
+    "install-cmdstan": ("install CmdStan and a C++ compiler, unless they are there", [""]),
+    "example": ("run a worked example", ["ptsd", "hpv --seed 2"]),
+    "check": (
+        "say whether a fit can be adjusted; exit with 1 if not",
+        ["out/*.csv", f"out/*.csv {_PROGRAM} --cluster school"],
+    ),
+    "adjust": (
+        "give a composite, weighted or misspecified fit valid SEs and intervals",
+        [
+            "out/*.csv",
+            "out/*.csv --params beta sigma --bounds sigma=0: --output table.csv",
+            f"out/*.csv {_PROGRAM} --estimator ij,sandwich",
+            "out/*.csv --cluster people.csv:school --format latex",
+            "out/*.csv --data d.json --strata stratum --psu psu",
+        ],
+    ),
+    "cut": (
+        "draw module two given module one, with no feedback or only some",
+        [
+            f"one/*.csv {_PROGRAM} --shared phi --save-draws cut.csv",
+            f"{_PROGRAM} --gamma 0.1 --output report.html",
+        ],
+    ),
+    "update": (
+        "update a posterior with new data, without fitting everything again",
+        [
+            "out/*.csv --model m.stan --data old.json --all-data all.json",
+            "out/*.csv --model m.stan --new-data may.json --save-draws may.csv",
+            "may.csv --model m.stan --new-data june.json --output report.html",
+        ],
+    ),
+    "report": (
+        "adjust a fit, and write one HTML page with figures, diagnostics and methods",
+        ["out/*.csv --output report.html", f"out/*.csv {_PROGRAM} -o report.html -o table.tex"],
+    ),
+}
+
+
+class _Parser(ArgumentParser):
+    """No abbreviations, which a new option would break, and no page of usage with an error."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=RawDescriptionHelpFormatter, **settings
+        )
+
+    def error(self, message: str) -> NoReturn:
+        if "required: CSV" in message:
+            message += " (put the files before the options)"
+        self.exit(2, f"pseudopost: error: {message}. See `{self.prog} --help`.\n")
+
+
+def _examples(lines: Sequence[str]) -> str:
+    return "\n".join(["examples:", *(f"  pseudopost {line}".rstrip() for line in lines)])
+
+
+def build() -> ArgumentParser:
+    """Return the parser of the whole command."""
+    firsts = [f"{name} {examples[0]}" for name, (_, examples) in _HELP.items()]
+    parser = _Parser(prog="pseudopost", description=_ABOUT, epilog=_examples(firsts))
+    parser.add_argument("--version", action="version", version=f"pseudopost {__version__}")
+    chooser = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    commands = {
+        name: chooser.add_parser(
+            name,
+            help=about,
+            description=f"{about[0].upper()}{about[1:]}.",
+            epilog=_examples([f"{name} {line}" for line in examples]),
+        )
+        for name, (about, examples) in _HELP.items()
+    }
+    commands["example"].add_argument("name", nargs="?", help="leave it out to list them")
+    commands["example"].add_argument("--seed", type=count, metavar="N", help="default 1")
+    options.cut(commands["cut"])
+    options.update(commands["update"])
+    for name in "check", "adjust", "report":
+        options.fit(commands[name])
+        if name != "check":
+            options.adjustment(commands[name])
+        options.dependence(commands[name])
+    for name in "check", "adjust", "cut", "update", "report":
+        options.output(commands[name], required=name == "report")
+        commands[name].usage = "%(prog)s CSV [CSV ...] [options]"
+    return parser
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    """Return the arguments, or raise `SystemExit` after printing help or a mistake."""
+    parser = build()
+    args = parser.parse_args(argv)
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        parser.exit(2)
+    return args

@@ -5,7 +5,7 @@ import numpy as np
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.stan.target import Term
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Exact
 from pseudopost_py.updating.sampling import CHAINS, Density, Sample, Sampler, Start, finite_points
@@ -52,7 +52,7 @@ def _refitted(exact: Exact, new: Program, count: int, notes: list[str]) -> Outco
             centre[places], radius[places] = draws.mean(axis=0), 2 * draws.std(axis=0) + 1e-12
     sample = fit_near(new, centre, radius, count, exact.sampler)
     outcome = Outcome.sampled("refit", new, sample)
-    outcome.lp = exact.sampler.rows(Density(Target([Term(new)], constants=True)).at, sample.u)
+    outcome.lp = exact.sampler.rows(Density.of(new).at, sample.u)
     outcome.notes += notes
     return outcome
 
@@ -61,6 +61,6 @@ def fit_near(
     program: Program, centre: Floats, radius: Floats, count: int, sampler: Sampler
 ) -> Sample:
     """Sample a program's posterior, starting within `radius` of `centre`."""
-    density = Density(Target([Term(program)]))
+    density = Density.of(program)
     start = Start(finite_points(density, centre, radius, CHAINS, sampler.rng), radius / 2)
     return sampler.sample(density, sampler.settle(density, start), count)

@@ -33,38 +33,42 @@ class Batch:
         self.shared, self.program = shared, shared.program
         middle, self._radius = np.zeros(self.program.size), np.full(self.program.size, 2.0)
         middle[shared.coordinates], self._radius[shared.coordinates] = centre, spread
-        whole = Density(Target([Term(self.program)]))
+        whole = Density.of(self.program)
         self.points = finite_points(whole, middle, self._radius, PROBES, np.random.default_rng(0))
         parts = Parts(self.program, name_lli, self.points)
-        self._conditional = _conditional(shared, parts)
+        self._conditional, self._off = _conditional(shared, parts), parts.off
         refuse_standardising(parts)
 
     @property
     def start(self) -> Start:
         return Start(self.points[:CHAINS], self._radius / 2)
 
-    def density(
-        self, prior_share: float = 0.0, factor: Factor | None = None, constants: bool = False
-    ) -> Density:
-        """Return the likelihood, times the prior to the power `prior_share`, times `factor`.
-
-        The prior is that of the unconstrained shared coordinates, so it includes their Jacobian.
-        """
+    def density(self, prior: bool = False, factor: Factor | None = None) -> Density:
+        """Return the likelihood times `factor`, and perhaps the prior with its Jacobian."""
+        if prior:
+            return Density(Target([Term(self.program)], factor))
         terms, slope, anchored = self._conditional
         size = len(slope)
         factor = factor or Factor(self.shared.coordinates, np.zeros(size), np.zeros((size, size)))
-        weighted = [term._replace(weight=(1 - prior_share) * term.weight) for term in terms]
-        target = Target(
-            [term for term in [*weighted, Term(self.program, prior_share)] if term.weight],
-            factor._replace(slope=(1 - prior_share) * slope),
-            free=np.arange(self.program.size),
-            constants=constants,
-        )
+        target = Target(terms, factor._replace(slope=slope), free=np.arange(self.program.size))
         return Density(target, self.points[0] if anchored else np.empty(0))
 
-    def prior_gradients(self, u: Floats) -> Floats:
-        """Return the gradients of the log prior of the shared coordinates."""
-        gradients = self.density(1).gradients(u) - self.density(0).gradients(u)
+    def alone(self, share: float) -> Density:
+        """Return the posterior with the prior, on the parameters' own scale, to the power `share`.
+
+        The Jacobian stays whole: a fraction of it would give a log sd an all but flat left tail.
+        """
+        whole = Term(self.program)
+        if share == 1:
+            return Density(Target([whole]))
+        if self._off:
+            return Density(Target([Term(self.program, share), Term(self._off, 1 - share)]))
+        rest = [t._replace(weight=(1 - share) * t.weight) for t in self._conditional.terms]
+        return Density(Target([whole, Term(self.program, share - 1, jacobian=False), *rest]))
+
+    def prior_gradients(self, u: Floats, share: float = 1.0) -> Floats:
+        """Return the gradients, in the shared coordinates, of what `alone` adds to the likelihood."""
+        gradients = self.alone(share).gradients(u) - self.density().gradients(u)
         return gradients[:, self.shared.coordinates]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from pseudopost_py.arrays import Floats
+from pseudopost_py.errors import ComputationError
 from pseudopost_py.numerics.maps import covariance, matrix_function, principal_map
 from pseudopost_py.updating.moments import whitener
 from pseudopost_py.updating.shard import Natural, ShardFit
@@ -16,18 +17,24 @@ _WEAKEST = 0.05
 """The least information that a shard's likelihood is taken to hold, relative to its fit's."""
 
 
-def likelihood_summary(fit: ShardFit, share: float, origin: Floats, floor: float) -> Natural:
-    """Divide the prior's `share` out of a fit; raise what precision is left to `floor`."""
-    moments, prior = fit.moments, fit.prior_from(fit.moments.mean)
-    white = moments.root.T @ (moments.precision - share * prior.precision) @ moments.root
+def likelihood_summary(fit: ShardFit, origin: Floats, floor: float = _WEAKEST) -> Natural:
+    """Divide the prior out of a fit, and raise what precision is left to `floor`."""
+    moments = fit.moments
+    white = moments.root.T @ (moments.precision - fit.added.precision) @ moments.root
     kept = matrix_function(white, lambda values: np.maximum(values, floor))
     precision = moments.whitener @ kept @ moments.whitener.T
-    return Natural(precision, precision @ (moments.mean - origin) - share * prior.shift)
+    return Natural(precision, -fit.added.shift).moved(moments.mean, origin)
 
 
-def first_sites(fits: Sequence[ShardFit], share: float, origin: Floats) -> list[Natural]:
-    """Return a proper normal for each shard's likelihood."""
-    return [likelihood_summary(fit, share, origin, _WEAKEST) for fit in fits]
+def _with_prior(sites: Sequence[Natural], fits: Sequence[ShardFit], origin: Floats) -> Natural:
+    """Multiply likelihoods by the prior, as the average of the shards' approximations to it."""
+    priors = Natural.total([fit.prior.moved(fit.moments.mean, origin) for fit in fits])
+    posterior = Natural.total(sites).plus(priors, 1 / len(fits))
+    if not is_proper(posterior):
+        raise ComputationError(
+            'The shards\' posteriors are too far from normal to be combined in one pass. Use `combine="ep"`.'
+        )
+    return posterior
 
 
 class Heterogeneity(NamedTuple):
@@ -54,7 +61,7 @@ def _between(sites: Sequence[Natural], frame: Floats) -> Heterogeneity:
 
 
 def disagreement(sites: Sequence[Natural], labels: Sequence[str]) -> pd.DataFrame:
-    """Return, for each unconstrained coordinate, Q with its p-value, I², and the sd between shards."""
+    """Return each unconstrained coordinate's Q with its p-value, I², and sd between shards."""
     q, variance = _between(sites, np.eye(len(labels)))
     df = len(sites) - 1
     return pd.DataFrame(
@@ -70,12 +77,8 @@ def disagreement(sites: Sequence[Natural], labels: Sequence[str]) -> pd.DataFram
 
 def consensus(fits: Sequence[ShardFit], origin: Floats) -> Floats:
     """Return precision-weighted averages of the shards' draws, matched to the pooled moments."""
-    pooled = Natural.total([Natural.of(fit.moments, origin) for fit in fits])
-    weighted = [
-        (fit.draws - fit.moments.mean) @ fit.moments.precision
-        for fit in fits
-        if fit.draws is not None
-    ]
+    pooled = _with_prior([likelihood_summary(fit, origin, -np.inf) for fit in fits], fits, origin)
+    weighted = [fit.draws @ fit.moments.precision for fit in fits if fit.draws is not None]
     return matched(np.sum(weighted, axis=0) @ pooled.covariance, pooled, origin)
 
 
@@ -85,20 +88,17 @@ def meta(fits: Sequence[ShardFit], origin: Floats) -> tuple[Natural, Floats]:
     Shard k's likelihood is for θ_k ~ N(θ, T), and the prior is for θ, once. T is diagonal in
     whitened coordinates, so that noise in it does not blur a well-determined combination.
     """
-    share = 1 / len(fits)
-    sites = first_sites(fits, share, origin)
+    sites = [likelihood_summary(fit, origin) for fit in fits]
     pooled = Natural.total(sites).covariance
     frame = whitener(pooled)
     root = pooled @ frame
     between = (root * _between(sites, frame).variance) @ root.T
     parts = []
     for fit in fits:
-        site = likelihood_summary(fit, share, origin, 0)
+        site = likelihood_summary(fit, origin, 0)
         shrink = np.linalg.inv(np.eye(len(origin)) + site.precision @ between)
         parts.append(Natural(shrink @ site.precision, shrink @ site.shift))
-        prior = fit.prior_from(origin)
-        parts[-1] = parts[-1].plus(prior, share)
-    return Natural.total(parts), between
+    return _with_prior(parts, fits, origin), between
 
 
 def matched(x: Floats, normal: Natural, origin: Floats) -> Floats:

@@ -6,6 +6,7 @@ thereby sampled exactly, and once.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from pseudopost_py.errors import ComputationError
 from pseudopost_py.numerics.maps import matrix_function
 from pseudopost_py.stan.target import Factor
 from pseudopost_py.updating.batch import Batch
-from pseudopost_py.updating.combine import first_sites, is_proper
+from pseudopost_py.updating.combine import is_proper, likelihood_summary
 from pseudopost_py.updating.moments import Approximation
 from pseudopost_py.updating.shard import Job, Natural, ShardFit
 
@@ -39,7 +40,7 @@ class Propagation:
 
     def __post_init__(self) -> None:
         own = Natural.of(self.fits[0].moments, self.origin)
-        self.sites = [own, *first_sites(self.fits[1:], 1.0, self.origin)]
+        self.sites = [own, *(likelihood_summary(fit, self.origin) for fit in self.fits[1:])]
         self.moments = self._with_sites(_summed([fit.moments for fit in self.fits]))
 
     @property
@@ -140,7 +141,7 @@ def _summed(
     """Add up cumulants, and errors in squares. Tilted distributions share one whitened frame."""
     w = np.ones(len(parts)) if weights is None else np.array(weights)
     powers = dict.fromkeys(_ERRORS, 2) | {"coskewness": 1, "kurtosis": 1}
-    sums = {
+    sums: dict[str, Any] = {
         key: np.tensordot(w**power, [getattr(part, key) for part in parts], 1)
         for key, power in powers.items()
     }

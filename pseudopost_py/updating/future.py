@@ -234,7 +234,7 @@ def _forecasts(
 
 def _refit(program: Program, last: Sample, sampler: Sampler) -> Sample:
     """Run NUTS again from the last fit, whose covariance is a good first guess."""
-    density = Density(Target([Term(program)]))
+    density = Density.of(program)
     if not np.isfinite(density.at(last.end.points)).all():
         return fit_near(program, last.u.mean(axis=0), 2 * last.u.std(axis=0), len(last.u), sampler)
     return sampler.sample(density, last.end, len(last.u))

@@ -52,10 +52,18 @@ class Parts:
         """The parameters whose density stays when the priors are off: random effects."""
         if self.off is None:
             return []
-        code, variables = bare_code(self.program), self.program.layout.unconstrained.variables
-        return [
-            name for name in variables if name not in self.switched and _has_density(code, name)
-        ]
+        # A flat prior has no gradient to show that it is inside the switch, so the text is read.
+        code = _outside_switch(bare_code(self.program))
+        unswitched = set(self.program.layout.unconstrained.variables) - set(self.switched)
+        found = [name for name in self.program.info["parameters"] if name in unswitched]
+        found = [name for name in found if _has_density(code, name)]
+        return [] if not found or self._is_exactly_log_lik(self.off) else found
+
+    def _is_exactly_log_lik(self, program: Program) -> bool:
+        if self.units is None:
+            return False
+        values = Target([Term(program, jacobian=False)]).log_density(self.points, strict=False)
+        return bool(np.ptp(values - self.units.total(self.points)) < 1e-9 * np.ptp(values))
 
     @cached_property
     def terms(self) -> list[Term] | None:
@@ -72,7 +80,7 @@ class Parts:
     def log_likelihood(self, u: Floats, sampler: Sampler) -> Floats:
         """Return the log-likelihood, up to a constant; −inf where Stan rejects the row."""
         if self.terms:
-            return sampler.rows(Density(Target(self.terms, constants=True)).at, u)
+            return sampler.rows(Density(Target(self.terms)).at, u)
         if self.units:
             return sampler.rows(self.units.total, u)
         if self.retained:
@@ -86,6 +94,20 @@ class Parts:
             f"cannot be had alone. {SWITCH_ADVICE}, or add `log_lik`, or update with `data` and "
             "`all_data`."
         )
+
+
+def _outside_switch(code: str) -> str:
+    """Keep the model block and its inputs, less each statement that `use_priors` governs."""
+    code = re.split(r"\bgenerated\s+quantities\b", code)[0]
+    while found := re.search(r"\buse_priors\b", code):
+        depth, end = 0, len(code)
+        for mark in re.finditer("[{};]", code[found.end() :]):
+            depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
+            if depth <= 0:
+                end = found.end() + mark.end()
+                break
+        code = f"{code[: found.start()]};{code[end:]}"
+    return code
 
 
 def _has_density(code: str, name: str) -> bool:

@@ -56,7 +56,8 @@ class Approximation:
     @property
     def precision(self) -> Floats:
         """The inverse covariance, less the upward bias that inverting an estimate adds."""
-        return (self.whitener / (1 + self.covariance_error.sum(axis=1))) @ self.whitener.T
+        inflation: Floats = 1 + self.covariance_error.sum(axis=1)
+        return (self.whitener / inflation) @ self.whitener.T
 
     def whitened(self, u: Floats) -> Floats:
         return (u - self.mean) @ self.whitener
@@ -105,7 +106,7 @@ def whitener(matrix: Floats) -> Floats:
     """Return W with Wᵀ C W = I, such that each whitened coordinate stays closest to its own."""
     sd = np.sqrt(np.diag(matrix))
     inverse_root = matrix_function(matrix / np.outer(sd, sd), lambda values: values**-0.5)
-    return inverse_root / sd[:, None]  # type: ignore[no-any-return]
+    return inverse_root / sd[:, None]
 
 
 def check_enough(draws: int, size: int) -> None:

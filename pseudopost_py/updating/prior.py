@@ -207,7 +207,9 @@ def parametric_prior(
     landmarks = shared.values(_landmark_points(moments))
     prior = ParametricPrior(shared.scalars, (*earlier, moments), df, distances, landmarks)
     size = ess(np.column_stack([x, radii]), previous.draws.chain_lengths)
-    poor = distances > POOR_FIT + 1.5 / np.sqrt(size)
+    # A t may be chosen for its tails alone, so a normal that fits excuses it.
+    nearest = np.minimum(distances, _distances((x - moments.mean) / moments.sd, radii, np.inf))
+    poor = nearest > POOR_FIT + 1.5 / np.sqrt(size)
     labels = np.array([*prior.table.param, "their joint spread"])
     problem = (
         f"A {family} fits the draws of {listing(labels[poor], 5)} poorly (distance "

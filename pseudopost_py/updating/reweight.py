@@ -10,7 +10,7 @@ from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.numerics.importance import Smoothed, k_threshold, psis, systematic_resample
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.stan.target import Term
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.result import Outcome, Particles, table
 from pseudopost_py.updating.sampling import Density, Sampler
@@ -121,7 +121,7 @@ class Exact:
         self.problems = self.previous.identity_problems(self.old, self.u) if unchecked else []
 
     def _density(self, program: Program) -> Floats:
-        return self.sampler.rows(Density(Target([Term(program)], constants=True)).at, self.u)
+        return self.sampler.rows(Density.of(program).at, self.u)
 
     def towards(self, new: Program) -> Reweighting:
         """Return the weights for the same program on other data.
@@ -159,7 +159,6 @@ class Exact:
             outcome = Outcome.sampled("smc", program, sample)
             outcome.diagnostics |= {**weights.diagnostics, "temperatures": tuple(temperatures)}
             outcome.notes += [weights.finding, f"Tempering steps: {len(temperatures)}."]
-            final = Density(Target(bridge.at(1).target.terms, constants=True))
-            outcome.lp = self.sampler.rows(final.at, sample.u)
+            outcome.lp = self.sampler.rows(bridge.at(1).at, sample.u)
         outcome.problems += self.problems
         return outcome

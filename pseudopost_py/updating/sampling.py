@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from pseudopost_py.errors import ComputationError
 from pseudopost_py.numerics.importance import normalised, weights_ess
 from pseudopost_py.numerics.mcmc import ess, rhat
 from pseudopost_py.parallel import run_tasks
-from pseudopost_py.stan.program import RejectedRow, row_seeds
-from pseudopost_py.stan.target import Chains, Target
+from pseudopost_py.stan.program import Program, RejectedRow, row_seeds
+from pseudopost_py.stan.target import Chains, Target, Term
 
 CHAINS = 4
 ACCEPTANCES = (0.8, 0.95, 0.99)
@@ -30,12 +30,17 @@ class Density(NamedTuple):
     target: Target
     anchor: Floats = np.empty(0)
 
+    @classmethod
+    def of(cls, program: Program) -> "Density":
+        """Return a program's own posterior."""
+        return cls(Target([Term(program)]))
+
     def padded(self, u: Floats) -> Floats:
         return np.hstack([u, np.broadcast_to(self.anchor, (len(u), len(self.anchor)))])
 
     def at(self, u: Floats) -> Floats:
-        """Return the log density; −inf where Stan rejects the row."""
-        return self.target.log_density(self.padded(u), strict=False)
+        """Return the log density with all its constants; −inf where Stan rejects the row."""
+        return replace(self.target, constants=True).log_density(self.padded(u), strict=False)
 
     def gradients(self, u: Floats) -> Floats:
         return self.target.gradient(self.padded(u), strict=False)[1]
@@ -108,15 +113,16 @@ class Sampler:
         done = run_tasks(_chains, tasks, executor=self.executor)
         return Chains(*map(np.concatenate, zip(*done, strict=True)))
 
-    def settle(self, density: Density, start: Start) -> Start:
+    def settle(self, density: Density, start: Start, warmup: int = 200) -> Start:
         """Warm up from afar, for as long as it takes to learn the covariance."""
         for _ in range(4):
             run = self.chains(
-                density, start.points, draws=100, warmup=300, scale=start.scale, adapt_metric=True
+                density, start.points, draws=100, warmup=warmup, scale=start.scale, adapt_metric=True
             )
             start, size = _continued(run, start)
             if size > 40:
                 break
+            warmup = 400
         return start
 
     def sample(self, density: Density, start: Start, count: int) -> Sample:

@@ -140,13 +140,13 @@ def _log_prior(
     elif parts.terms:
         terms = [whole, *(term._replace(weight=-term.weight) for term in parts.terms)]
     elif parts.units:
-        target = Density(Target([whole], constants=True))
+        target = Density(Target([whole]))
         return sampler.rows(target.at, u) - parts.log_likelihood(u, sampler), None
     else:
         raise InputError(
             f"The model's prior cannot be switched off. {SWITCH_ADVICE}, or add `log_lik`."
         )
-    values = sampler.rows(Density(Target(terms, constants=True)).at, u)
+    values = sampler.rows(Density(Target(terms)).at, u)
     return values, terms
 
 

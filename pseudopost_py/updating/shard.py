@@ -8,11 +8,11 @@ import numpy as np
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Factor
+from pseudopost_py.stan.target import Factor, Target, Term
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import Approximation, approximate
 from pseudopost_py.updating.result import Outcome, Settings, UpdatedPosterior
-from pseudopost_py.updating.sampling import Sampler, Start
+from pseudopost_py.updating.sampling import Density, Sampler, Start
 from pseudopost_py.updating.shared import Shared, SharedLike, on_data, shape_difference
 
 _PRIOR_DRAWS = 400
@@ -34,6 +34,10 @@ class Natural(NamedTuple):
 
     def plus(self, other: "Natural", times: float = 1.0) -> "Natural":
         return Natural(self.precision + times * other.precision, self.shift + times * other.shift)
+
+    def moved(self, old: Floats, new: Floats) -> "Natural":
+        """Return the same density, measured from a new origin."""
+        return Natural(self.precision, self.shift + self.precision @ (old - new))
 
     @property
     def mean(self) -> Floats:
@@ -60,60 +64,59 @@ class Job(NamedTuple):
 
 
 class ShardFit(NamedTuple):
-    """What comes back. `prior` approximates the log prior there, measured from `moments.mean`."""
+    """What comes back from a job.
+
+    Without a cavity there are two normal approximations, measured from `moments.mean`: to the
+    whole log `prior`, and to what the job `added` to the log-likelihood.
+    """
 
     moments: Approximation
-    prior: Natural | None
+    prior: Natural
+    added: Natural
     end: Start
     problems: list[str]
     divergences: int
     draws: Floats | None
     posterior: UpdatedPosterior | None
 
-    def prior_from(self, origin: Floats) -> Natural:
-        assert self.prior is not None
-        precision, slope = self.prior
-        return Natural(precision, slope + precision @ (self.moments.mean - origin))
-
 
 def fit_shard(job: Job) -> ShardFit:
     """Sample a shard, and return the moments of its shared parameters."""
     batch, sampler = job.batch, Sampler(np.random.default_rng(job.seed))
-    density, shared = batch.density(job.prior_share, job.cavity), batch.shared
-    start = job.start or batch.start
-    sample = sampler.sample(
-        density, sampler.settle(density, start) if job.retune else start, job.length
-    )
+    shared, share, start = batch.shared, job.prior_share, job.start or batch.start
+    density = batch.density(share == 1, job.cavity) if job.cavity else batch.alone(share)
+    if job.retune:
+        start = sampler.settle(density, start, 100 if job.start else 200)
+    sample = sampler.sample(density, start, job.length)
     moments = approximate(shared.names, sample.u, shared.coordinates, density.gradients(sample.u))
+    prior = added = Natural(np.empty((0, 0)), np.empty(0))
+    if not job.cavity:
+        prior, added = (_prior_near(batch, sample.u, moments, power) for power in (1, share))
     posterior = None
     if job.settings:
-        alone = f"this shard alone, with {job.prior_share:.3g} of the prior"
-        outcome = Outcome.sampled("ep" if job.cavity else alone, batch.program, sample)
+        method = "ep" if job.cavity else f"this shard alone, with {share:.3g} of the prior"
+        outcome = Outcome.sampled(method, batch.program, sample)
         posterior = outcome.posterior(UpdatedPosterior, job.settings, "shards")
+    draws = sample.u[:, shared.coordinates] if job.keep_draws else None
+    problems = sample.problems("its sampler")
     return ShardFit(
-        moments,
-        None if job.cavity else _prior_near(batch, sample.u, moments),
-        sample.end,
-        sample.problems("its sampler"),
-        sample.divergences,
-        sample.u[:, shared.coordinates] if job.keep_draws else None,
-        posterior,
+        moments, prior, added, sample.end, problems, sample.divergences, draws, posterior
     )
 
 
-def _prior_near(batch: Batch, u: Floats, moments: Approximation) -> Natural:
+def _prior_near(batch: Batch, u: Floats, moments: Approximation, share: float) -> Natural:
     """Regress the log prior's gradient on the draws."""
     u = u[:: max(1, len(u) // max(_PRIOR_DRAWS, 4 * len(moments.mean)))]
     design = np.column_stack([np.ones(len(u)), moments.whitened(u[:, batch.shared.coordinates])])
-    fitted = np.linalg.lstsq(design, batch.prior_gradients(u), rcond=None)[0]
+    fitted = np.linalg.lstsq(design, batch.prior_gradients(u, share), rcond=None)[0]
     hessian = moments.whitener @ fitted[1:]
     return Natural(-(hessian + hessian.T) / 2, fitted[0])
 
 
-def log_factor(task: tuple[Batch, float, Floats]) -> Floats:
-    """Return a shard's log-likelihood, and its share of the log prior, at the given points."""
-    batch, prior_share, u = task
-    return batch.density(prior_share, constants=True).at(u)
+def log_factor(task: tuple[Batch, bool, Floats]) -> Floats:
+    """Return a shard's log-likelihood, perhaps with the log prior, at the given points."""
+    batch, prior, u = task
+    return batch.density(prior).at(u)
 
 
 def refuse_empty(shards: Sequence[Mapping[str, Any]]) -> None:
@@ -152,14 +155,21 @@ def checked_batches(
         parts[-1].check_same_meaning(x, parts[0].values(x), f"shard 1 (this is shard {number})")
     batches = []
     for number, part in enumerate(parts, 1):
+        if _is_flat(part.program):
+            raise _empty(number)
         try:
             batches.append(Batch(part, name_lli))
         except ComputationError as error:
             raise ComputationError(f"Shard {number} failed: {error}") from error
-        if not np.any(batches[-1].density().gradients(batches[-1].points)):
-            raise _empty(number)
         _check_same_prior(batches[0], batches[-1], number)
     return batches
+
+
+def _is_flat(program: Program) -> bool:
+    """Say whether there is no likelihood, as when sufficient statistics count no rows."""
+    off = Term(program.with_data({"use_priors": 0}), jacobian=False)
+    points = np.random.default_rng(0).uniform(-1, 1, (2, program.size))
+    return not Density(Target([off])).gradients(points).any()
 
 
 def _check_same_prior(first: Batch, other: Batch, number: int) -> None:
@@ -167,7 +177,7 @@ def _check_same_prior(first: Batch, other: Batch, number: int) -> None:
     there[:, other.shared.coordinates] = here[:, first.shared.coordinates]
     one, two = first.prior_gradients(here), other.prior_gradients(there)
     rounding = sum(
-        1e-10 * np.abs(batch.density(1).gradients(u)).max(axis=1, keepdims=True)
+        1e-10 * np.abs(batch.alone(1).gradients(u)).max(axis=1, keepdims=True)
         for batch, u in ((first, here), (other, there))
     )
     if (differs := (np.abs(one - two) > 1e-8 * np.abs(one) + rounding).any(axis=0)).any():

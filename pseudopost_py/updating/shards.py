@@ -9,7 +9,7 @@ import pandas as pd
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.errors import ComputationError, InputError, check_choice, listing
+from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
 from pseudopost_py.parallel import run_tasks
@@ -171,15 +171,11 @@ class _Run:
             outcome = self._outcome(combine, rules.consensus(fits, origin), fits)
         else:
             normal, between = rules.meta(fits, origin)
-            if not rules.is_proper(normal):
-                raise ComputationError(
-                    'The meta-analysis has no proper posterior. Use `combine="ep"`.'
-                )
             noise = self.rng.standard_normal((self.count, len(origin)))
             outcome = self._outcome(combine, rules.matched(noise, normal, origin), fits)
             outcome.diagnostics["heterogeneity"] = pd.Series(np.diag(between) ** 0.5, self._labels)
         outcome.history = tuple(fit.moments for fit in fits)
-        self._compare(outcome, fits, share, origin)
+        self._compare(outcome, fits, origin)
         return outcome
 
     def by_ep(self, most: int) -> Outcome:
@@ -205,7 +201,7 @@ class _Run:
                 f"posterior by {trace.change.iloc[-1]:.2g} standard deviations. Raise "
                 "`max_iterations`, or use fewer and larger shards."
             )
-        self._compare(outcome, fits, 1.0, origin)
+        self._compare(outcome, fits, origin)
         return outcome
 
     def _as_it_is(self, ep: Propagation, fits: Sequence[ShardFit]) -> Outcome:
@@ -228,7 +224,7 @@ class _Run:
             self.rng.chisquare(df, (count, 1)) / df
         )
         u = ep.moments.mean + z @ ep.moments.root.T
-        tasks = [(batch, float(shard == 0), u) for shard, batch in enumerate(self.batches)]
+        tasks = [(batch, shard == 0, u) for shard, batch in enumerate(self.batches)]
         lp = np.sum(
             run_tasks(log_factor, tasks, executor=self.settings.executor, name="Shard"), axis=0
         )
@@ -256,11 +252,11 @@ class _Run:
     def _labels(self) -> list[str]:
         return coordinate_labels(self.shared.names, self.shared.scalars)
 
-    def _compare(
-        self, outcome: Outcome, fits: Sequence[ShardFit], share: float, origin: Floats
-    ) -> None:
+    def _compare(self, outcome: Outcome, fits: Sequence[ShardFit], origin: Floats) -> None:
         """Report each shard's own fit, and whether they differ by more than chance."""
-        table = rules.disagreement(rules.first_sites(fits, share, origin), self._labels)
+        table = rules.disagreement(
+            [rules.likelihood_summary(fit, origin) for fit in fits], self._labels
+        )
         own = [
             pd.DataFrame(
                 {"shard": k, "param": self._labels, "mean": f.moments.mean, "sd": f.moments.sd}

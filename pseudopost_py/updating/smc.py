@@ -49,7 +49,7 @@ class Bridge(NamedTuple):
 
     @property
     def log_ratio(self) -> Density:
-        return Density(Target(self.change, constants=True))
+        return Density(Target(self.change))
 
 
 def temper(

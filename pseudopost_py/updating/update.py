@@ -104,7 +104,7 @@ def update_posterior(
         else:
             name, latest = "all_data", as_data(all_data)
         program = stack.enter_context(
-            on_data(model, latest, f"`{name}`", previous and previous.draws.seed)
+            on_data(model, latest, f"`{name}`", previous.draws.seed if previous else None)
         )
         settings.columns(program)
         if previous is None:

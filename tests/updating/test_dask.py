@@ -1,0 +1,81 @@
+"""Shards on a real cluster: separate processes and compile caches, on loopback."""
+
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+import pseudopost_py as pp
+from pseudopost_py.parallel import run_tasks
+from updating.cases import assert_exact, conjugate_data, model
+
+distributed = pytest.importorskip("distributed")
+DATA = conjugate_data(600)
+SHARDS = pp.split_data(DATA, 6, size="N")
+
+
+@pytest.fixture(scope="module")
+def caches(request, tmp_path_factory):
+    """Kept between runs where pytest has a cache, since each takes a minute to fill."""
+    kept = getattr(request.config, "cache", None)
+    root = kept.mkdir("dask-workers") if kept else tmp_path_factory.mktemp("dask-workers")
+    return [str(root / name) for name in "ab"]
+
+
+@pytest.fixture(scope="module")
+def client(caches, tmp_path_factory):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with distributed.LocalCluster(
+        n_workers=0,
+        threads_per_worker=1,
+        memory_limit=0,
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **options,
+    ) as cluster:
+        spec = cluster.new_spec
+        for name, cache in enumerate(caches):
+            own = spec["options"] | {"env": {"PSEUDOPOST_CACHE": cache}}
+            cluster.worker_spec[name] = spec | {"options": own}
+        cluster.scale(2)
+        with distributed.Client(cluster) as connected:
+            connected.wait_for_workers(2)
+            yield connected
+
+
+def test_workers_compile_for_themselves_and_give_the_same_draws(client, caches):
+    result = pp.fit_shards(SHARDS, model=model("conjugate"), executor=client.get_executor())
+    assert_exact(result, DATA)
+    assert result.draws.equals(pp.fit_shards(SHARDS, model=model("conjugate")).draws)
+    assert sorted(client.run(os.getenv, "PSEUDOPOST_CACHE").values()) == caches
+    for cache in caches:
+        assert any(name.startswith("conjugate-") for name in os.listdir(cache))  # noqa: PTH208
+
+
+def test_a_killed_worker_loses_no_shard(client):
+    address, pid = next(iter(client.run(os.getpid).items()))
+    done, killed = threading.Event(), []
+
+    def kill_when_busy():
+        while not done.is_set() and not client.processing().get(address):
+            time.sleep(0.005)
+        if not done.is_set():
+            os.kill(pid, signal.SIGKILL)
+            killed.append(pid)
+
+    killer = threading.Thread(target=kill_when_busy)
+    killer.start()
+    try:
+        result = pp.fit_shards(SHARDS, model=model("conjugate"), executor=client)
+    finally:
+        done.set()
+        killer.join()
+    assert killed
+    assert result.draws.equals(pp.fit_shards(SHARDS, model=model("conjugate")).draws)
+
+
+def test_a_shard_that_fails_on_a_worker_is_named(client):
+    with pytest.raises(pp.ComputationError, match="Shard 2 of 3 failed"):
+        run_tasks(int, ["1", "two", "3"], executor=client, name="Shard")

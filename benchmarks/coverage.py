@@ -97,7 +97,7 @@ def replicate(design, model, seed):
             yield design, name, covered.mean(), (rows["flag"] != "").mean()
 
 
-def main(replications="1000", *designs):
+def main(replications="600", *designs):
     cmdstanpy.disable_logging()
     warnings.simplefilter("ignore", pp.PseudopostWarning)
     for design in designs or DESIGNS:

@@ -59,10 +59,23 @@ class Evidence:
 
     @cached_property
     def latent(self) -> tuple[str, ...]:
-        """The parameters that there is one of for each unit. Only a model can tell."""
+        """The parameters that there are one or more of for each unit. Only a model can tell."""
         names = self.fit.draws.names
         variables = self.fit.variables if self.fit.program else {}
-        return tuple(name for name in variables if self.per_unit(names.shape(name)))
+        return tuple(
+            name
+            for name in variables
+            if self.per_unit(names.shape(name)) or self._integrated_out(name)
+        )
+
+    def _integrated_out(self, name: str) -> bool:
+        """Say whether a parameter is longer than `log_lik`, which does not depend on it."""
+        fit = self.fit
+        if fit.units is None or len(fit.variables[name]) < fit.log_lik.units:
+            return False
+        pair = fit.u[[0, 0]]
+        pair[1, fit.units.program.layout.unconstrained.variables[name]] += 0.1
+        return np.array_equal(*fit.units.at(pair))
 
     def _narrow(self, without: tuple[str, ...]) -> Floats:
         """Return the draws of the shortest variables, as many as a regression can bear."""

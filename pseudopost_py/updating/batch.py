@@ -67,7 +67,7 @@ class Batch:
         return Density(Target([whole, Term(self.program, share - 1, jacobian=False), *rest]))
 
     def prior_gradients(self, u: Floats, share: float = 1.0) -> Floats:
-        """Return the gradients, in the shared coordinates, of what `alone` adds to the likelihood."""
+        """Return the shared gradients of what `alone` adds to the log-likelihood."""
         gradients = self.alone(share).gradients(u) - self.density().gradients(u)
         return gradients[:, self.shared.coordinates]
 

@@ -32,7 +32,7 @@ def _with_prior(sites: Sequence[Natural], fits: Sequence[ShardFit], origin: Floa
     posterior = Natural.total(sites).plus(priors, 1 / len(fits))
     if not is_proper(posterior):
         raise ComputationError(
-            'The shards\' posteriors are too far from normal to be combined in one pass. Use `combine="ep"`.'
+            'The shards are too far from normal to be combined in one pass. Use `combine="ep"`.'
         )
     return posterior
 

@@ -73,7 +73,8 @@ class FutureValidation:
     def __repr__(self) -> str:
         heading = (
             f"Leave-future-out ELPD {self.elpd:.2f} (SE {self.se:.2f}, Monte Carlo error "
-            f"{self.mcse:.2f}): {len(self.pointwise)} forecasts {self.ahead} ahead, {self.refits} refits"
+            f"{self.mcse:.2f}): {len(self.pointwise)} forecasts {self.ahead} ahead, "
+            f"{self.refits} refits"
         )
         return "\n".join([heading, *self.notes])
 
@@ -147,9 +148,10 @@ class _Series:
     def until(self, seen: int) -> Program:
         program = on_data(self.whole, self._head(seen), f"the first {seen} rows")
         if program.parameters != self.whole.parameters:
+            difference = shape_difference(program.parameters, self.whole.parameters)
             raise InputError(
-                f"As the series grows, {shape_difference(program.parameters, self.whole.parameters)}, "
-                "so earlier draws cannot score later rows. Marginalise the latent states."
+                f"As the series grows, {difference}, so earlier draws cannot score later rows. "
+                "Marginalise the latent states."
             )
         return program
 
@@ -171,9 +173,9 @@ class _Series:
         if same and x @ x > 0 and np.abs(y - x * (x @ y) / (x @ x)).max() < 1e-6 * np.abs(y).max():
             return float(x @ y / (x @ x))
         raise InputError(
-            f"The later entries of `{self.units.name}` are not what the later rows add to the target. "
-            "It needs one entry a row: that row's density given the earlier ones. Nothing may be "
-            "centred, scaled or bounded by a summary of the series, which would use the future."
+            f"The later entries of `{self.units.name}` are not what the later rows add to the "
+            "target. It needs one entry a row: that row's density given the earlier ones. Nothing "
+            "may be centred or bounded by a summary of the series, which would use the future."
         )
 
 

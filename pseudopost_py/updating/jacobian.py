@@ -16,7 +16,7 @@ from pseudopost_py.updating.shared import Shared
 
 
 class Conditional(NamedTuple):
-    """`terms` plus `slope` · (shared coordinates). If `anchored`, terms need a fixed second point."""
+    """`terms` plus `slope` · (shared coordinates). If `anchored`, they need a second point."""
 
     terms: list[Term]
     slope: Floats

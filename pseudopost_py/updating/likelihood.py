@@ -27,7 +27,7 @@ def bare_code(program: Program) -> str:
 
 
 class Parts:
-    """A program taken apart, by its `use_priors` switch and its `log_lik`, at plausible `points`."""
+    """A program taken apart, by its `use_priors` and its `log_lik`, at plausible `points`."""
 
     def __init__(self, program: Program, name_lli: str | None, points: Floats) -> None:
         self.program, self.name_lli, self.points = program, name_lli, points
@@ -74,7 +74,9 @@ class Parts:
             # A weak prior outside the switch can hide within the tolerance of that proof.
             return None if self.retained else found.terms
         if self.off and not self.retained:
-            raise mismatch(self.units.name)
+            raise InputError(
+                f"{mismatch(self.units.name)} Or, if the switch is right, pass `name_lli=None`."
+            )
         return None
 
     def log_likelihood(self, u: Floats, sampler: Sampler) -> Floats:

@@ -50,10 +50,9 @@ class NewBatch:
     df: float | None
     count: int
     sampler: Sampler
-    declared: bool
 
-    def update(self, method: str) -> Outcome:
-        """Run `method`."""
+    def update(self, method: str, declared: bool) -> Outcome:
+        """Run `method`. `declared` says that the user named the shared parameters."""
         if method in ("psis", "smc") and len(self.shared.local):
             raise InputError(
                 f'`method="{method}"` would weigh the old {listing(self.shared.local_variables)} '
@@ -82,7 +81,7 @@ class NewBatch:
                 "of its own. Pass `all_data` in place of `new_data`."
             )
         outcome = self._weighted(Reweighting(self.previous, u, ratios, self.previous.lp), method)
-        if parts.retained and not self.declared:
+        if parts.retained and not declared:
             outcome.problems.append(
                 f"The new rows were taken to come from the same groups as the old, with the same "
                 f"{listing(parts.retained)}. For new groups, name the global parameters in "

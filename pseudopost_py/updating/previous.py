@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import as_draws
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.table import Draws
@@ -49,6 +49,11 @@ class Previous:
         finite = lp[np.isfinite(lp)]
         return lp if len(finite) and np.ptp(finite) > 0 else None
 
+    def signature(self, variables: list[str]) -> Floats:
+        """Return some values that tell this fit from the others in a chain."""
+        known = [name for name in variables if name in self.draws.names.variables]
+        return self.draws.values(known[:1])[:, :1] if known else np.empty(0)
+
     def problems(self, variables: list[str]) -> list[str]:
         """Describe what was wrong with the sampling of the fit itself."""
         if self.draws.origin != "mcmc":
@@ -70,7 +75,8 @@ class Previous:
         misses = np.abs(gaps - np.median(gaps))
         moved = np.abs(gradients) * np.maximum(np.abs(u[rows]), 1)
         rounding = ROUNDING / 2 * np.median(np.abs(lp[rows]) + np.nansum(moved, axis=1))
-        if np.median(misses) > 0.02 + rounding:
+        last_digit = np.diff(np.unique(lp[np.isfinite(lp)])).min()  # Large under few `sig_figs`.
+        if np.median(misses) > 0.02 + rounding + 2 * last_digit:
             raise InputError(
                 "The fit's lp__ is not the log density of this model on `data`, so these are not "
                 "the model and data that it saw. In a chain of updates, `data` is everything that "
@@ -97,5 +103,5 @@ class Previous:
         ]
 
 
-def _spread_over(rows: Any, count: int) -> Any:
+def _spread_over(rows: Ints, count: int) -> Ints:
     return rows[:: max(1, len(rows) // count)]

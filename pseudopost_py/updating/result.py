@@ -179,11 +179,12 @@ class Outcome:
             f"{noise.max():.2f} from Monte Carlo and about {bias.max():.2f} from non-normality."
         )
         if (large := np.hypot(noise, bias) > LARGE_ERROR).any():
+            moved = listing(names.take(np.flatnonzero(large)), 5)
             self.problems.append(
-                f"The normal approximation may have moved {listing(names.take(np.flatnonzero(large)), 5)} "
-                f"by {np.hypot(noise, bias).max():.2g} posterior standard deviations: it fits the "
+                f"The normal approximation may have moved {moved} by "
+                f"{np.hypot(noise, bias).max():.2g} posterior standard deviations: it fits the "
                 "draws poorly, or is used far out in its tail, or rests on too few draws. See the "
-                "diagnostics `approximation_error` and `mcse`; an exact method avoids both."
+                "diagnostics `approximation_error` and `mcse`."
             )
 
 

@@ -103,7 +103,7 @@ class Reweighting:
 
 @dataclass
 class Exact:
-    """Previous draws whose own density is at hand, so that they can be moved as well as weighted."""
+    """Previous draws whose own density is at hand, so that they can be moved too."""
 
     previous: Previous
     old: Program
@@ -112,8 +112,8 @@ class Exact:
     def __post_init__(self) -> None:
         if self.previous.draws.origin in ("cut", "semi-modular", "adjusted"):
             raise InputError(
-                f"These {self.previous.draws.origin} draws are not the model's posterior on `data`, "
-                "and moving them would undo that. Pass `new_data` alone to use them as a prior."
+                f"These {self.previous.draws.origin} draws are not the model's posterior on "
+                "`data`. Pass `new_data` alone to use them as a prior."
             )
         self.u = unconstrain_draws(self.old, self.previous.particles.draws)
         self._lp_error = self.previous.lp_error(self.old, self.u)

@@ -117,7 +117,12 @@ class Sampler:
         """Warm up from afar, for as long as it takes to learn the covariance."""
         for _ in range(4):
             run = self.chains(
-                density, start.points, draws=100, warmup=warmup, scale=start.scale, adapt_metric=True
+                density,
+                start.points,
+                draws=100,
+                warmup=warmup,
+                scale=start.scale,
+                adapt_metric=True,
             )
             start, size = _continued(run, start)
             if size > 40:
@@ -126,7 +131,7 @@ class Sampler:
         return start
 
     def sample(self, density: Density, start: Start, count: int) -> Sample:
-        """Draw from a few long chains; run again, with more care, while they diverge or differ."""
+        """Draw from a few long chains; again, with more care, while they diverge or differ."""
         mixed = True
         for _ in range(4):
             run = self.chains(

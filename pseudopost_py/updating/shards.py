@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
 from pseudopost_py.parallel import run_tasks
 from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.updating import combine as rules
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.ep import Propagation, skewed_noise
+from pseudopost_py.updating.global_columns import global_columns
 from pseudopost_py.updating.moments import check_enough
 from pseudopost_py.updating.prior import coordinate_labels
 from pseudopost_py.updating.result import (
@@ -122,8 +122,10 @@ def fit_shards(
     data = [with_priors(shard) for shard in given]
     with single_threaded_blas(), on_data(model, data[0], "shard 1") as first:
         run = _Run(checked_batches(first, data, shared, name_lli), settings)
-        columns = np.intersect1d(_common_columns(run.batches), settings.columns(first))
+        wanted = settings.columns(first)
         outcome = run.by_ep(max_iterations) if combine == "ep" else run.in_one_pass(combine)
+        parts = [batch.shared for batch in run.batches]
+        columns = global_columns(parts, outcome.u[:, run.shared.coordinates], wanted)
         result = outcome.posterior(ShardedPosterior, settings, "shards", columns)
     outcome.warn()
     result.local = run.local
@@ -150,15 +152,9 @@ class _Run:
     def alone(self, share: float, count: int, last: bool) -> tuple[list[ShardFit], Floats]:
         """Fit each shard with a `share` of the prior; return an origin near them all too."""
         seeds = self.rng.integers(2**63, size=len(self.batches))
+        settings = self.reporting if last else None
         jobs = [
-            Job(
-                batch,
-                share,
-                count,
-                int(seed),
-                settings=self.reporting if last else None,
-                keep_draws=last,
-            )
+            Job(batch, share, count, int(seed), settings=settings, keep_draws=last)
             for batch, seed in zip(self.batches, seeds, strict=True)
         ]
         fits = self.fit(jobs, "Shards")
@@ -186,10 +182,8 @@ class _Run:
         ep.run(self.fit, count, self.count if self.has_local else min(self.count, 1000), most)
         last = ep.fits
         if self.has_local:
-            self.fit(
-                [job._replace(settings=self.reporting) for job in ep.jobs(self.count)],
-                "Local parameters",
-            )
+            jobs = [job._replace(settings=self.reporting) for job in ep.jobs(self.count)]
+            last = self.fit(jobs, "Local parameters")
         outcome = (None if self.has_local else self._corrected(ep)) or self._as_it_is(ep, last)
         trace = pd.DataFrame(ep.trace)
         outcome.diagnostics |= {"converged": ep.converged, "iterations": len(trace), "trace": trace}
@@ -266,27 +260,7 @@ class _Run:
         outcome.diagnostics |= {"disagreement": table, "shards": pd.concat(own, ignore_index=True)}
         if len(apart := table[table.p_value < 1e-3 / len(table)]):
             (outcome.notes if outcome.method == "meta" else outcome.problems).append(
-                f"The shards disagree about {listing(apart.param, 5)} (I² up to {apart.i2.max():.0%}). "
-                "One value may not fit them all: see the diagnostic `disagreement`, and consider "
-                'a local parameter or `combine="meta"`.'
+                f"The shards disagree about {listing(apart.param, 5)} (I² up to "
+                f"{apart.i2.max():.0%}). One value may not fit them all: see the diagnostic "
+                '`disagreement`, and consider a local parameter or `combine="meta"`.'
             )
-
-
-def _common_columns(batches: Sequence[Batch]) -> Ints:
-    """Return the shared parameters, and the variables that are the same in every shard given them."""
-    first = batches[0]
-    names, x = first.program.names, first.points[:3, first.shared.coordinates]
-    expected = first.program.constrain(first.points[:3], np.arange(len(names)), strict=False)
-    same = set(names.variables) - set(first.shared.local_variables)
-    for batch in batches:
-        own, u = batch.program.names, batch.points[3:6].copy()
-        u[:, batch.shared.coordinates] = x
-        values = batch.program.constrain(u, np.arange(len(own)), strict=False)
-        same = {
-            name
-            for name in same & set(own.variables)
-            if np.array_equal(values[:, own.variables[name]], expected[:, names.variables[name]])
-        }
-    return np.flatnonzero(
-        [variable_of(name) in same | set(first.shared.variables) for name in names]
-    )

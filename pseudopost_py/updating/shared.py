@@ -72,9 +72,10 @@ class Shared:
             )
         x = np.random.default_rng(0).uniform(-1, 1, (1, len(self.coordinates)))
         if (moved := np.abs(self.values(x, 1) - self.values(x, 2))[0] > 0).any():
+            name = variable_of(self.scalars[moved.argmax()])
             raise InputError(
-                f"The bounds, offset or multiplier of `{variable_of(self.scalars[moved.argmax()])}` "
-                "depend on a parameter that is not shared. Add that one to `shared`."
+                f"The bounds, offset or multiplier of `{name}` depend on a parameter that is not "
+                "shared. Add that one to `shared`."
             )
 
     def unconstrain(self, draws: Draws) -> Floats:

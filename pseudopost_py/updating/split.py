@@ -39,9 +39,10 @@ class Axis:
                 )
             lengths[name] = self.arrays[name].shape[axis]
         if any(np.ndim(n) for n in lengths.values()) or len({int(n) for n in lengths.values()}) > 1:
+            found = listing(f"{name} has {length}" for name, length in lengths.items())
             raise InputError(
-                f"The numbers of {what} differ: {listing(f'{k} has {n}' for k, n in lengths.items())}. "
-                'Where they run along another axis, give it, as in {"X": 1}.'
+                f"The numbers of {what} differ: {found}. Where they run along another axis, give "
+                'it, as in {"X": 1}.'
             )
         self.length = int(next(iter(lengths.values()), 0))
 

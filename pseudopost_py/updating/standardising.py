@@ -33,18 +33,20 @@ def refuse_standardising(parts: Parts) -> None:
         term = Term(changed.with_data({"use_priors": 0}), jacobian=False)
         return Target([term], constants=True).log_density(points, strict=False)
 
+    units = len(parts.units.columns) if parts.units else -1
     for name in _summarised(program):
+        shape = np.shape(program.data[name])
+        axis = shape.index(units if units in shape else max(shape))
+        tied = False
         with suppress(InputError):  # The changed data may break a constraint.
-            if not _rows_interact(program, name, likelihood):
-                continue
-            break
-    else:
-        return
-    raise InputError(
-        f"The model centres, scales or decomposes `{name}` using all its rows, so its parameters "
-        "mean something else in each batch of data. Standardise beforehand with the same constants "
-        "for every batch (in brms, write `0 + Intercept`), or update with `data` and `all_data`."
-    )
+            tied = _rows_interact(program, name, axis, likelihood)
+        if tied:
+            raise InputError(
+                f"The model centres, scales or decomposes `{name}` using all its rows, so its "
+                "parameters mean something else in each batch of data. Standardise beforehand, "
+                "with the same constants for every batch (in brms, write `0 + Intercept`), or "
+                "update with `data` and `all_data`."
+            )
 
 
 def _summarised(program: Program) -> list[str]:
@@ -68,10 +70,10 @@ def _summarised(program: Program) -> list[str]:
     ]
 
 
-def _rows_interact(program: Program, name: str, likelihood: Callable[[Program], Floats]) -> bool:
-    values = np.asarray(program.data[name])
-    axis = int(np.argmax(values.shape))
-    rows = np.moveaxis(values, axis, 0)
+def _rows_interact(
+    program: Program, name: str, axis: int, likelihood: Callable[[Program], Floats]
+) -> bool:
+    rows = np.moveaxis(np.asarray(program.data[name]), axis, 0)
     if len(rows) < 3 or not rows.size:
         return False
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
 from typing import Any
 
 from pseudopost_py.errors import InputError, check_choice, listing
@@ -16,7 +15,7 @@ from pseudopost_py.updating.new_data import NewBatch, normal_update
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, check_family
 from pseudopost_py.updating.prior_file import load_prior
-from pseudopost_py.updating.result import DEFAULT_DRAWS, Outcome, Settings, UpdatedPosterior
+from pseudopost_py.updating.result import DEFAULT_DRAWS, Settings, UpdatedPosterior
 from pseudopost_py.updating.reweight import Exact
 from pseudopost_py.updating.shared import Shared, SharedLike, on_data, with_priors
 
@@ -97,55 +96,33 @@ def update_posterior(
         raise InputError('`method="refit"` takes `data` and `all_data`.')
     if isinstance(fit, str | os.PathLike) and os.fspath(fit).lower().endswith(".json"):
         fit = load_prior(fit)
-    with single_threaded_blas(), ExitStack() as stack:
-        previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
-        if all_data is None:
-            name, latest = "new_data", with_priors(as_data(new_data))
-        else:
-            name, latest = "all_data", as_data(all_data)
-        program = stack.enter_context(
-            on_data(model, latest, f"`{name}`", previous.draws.seed if previous else None)
-        )
-        settings.columns(program)
+    if isinstance(fit, ParametricPrior):
+        _check_prior_call(fit, all_data, shared, method)
+        if family == "t" and (fit.family != "t" or df not in (None, fit.df)):
+            raise InputError("A parametric prior keeps the `family` and `df` given to `fit_prior`.")
+    previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
+    latest = with_priors(as_data(new_data)) if all_data is None else all_data
+    about = "`new_data`" if all_data is None else "`all_data`"
+    stan_seed = previous.draws.seed if previous else None
+    with single_threaded_blas(), on_data(model, latest, about, stan_seed) as program:
+        settings.columns(program)  # A wrong name is refused before the work.
         if previous is None:
-            _check_prior_call(fit, all_data, shared, method)
             chosen, sampler = _covered(program, fit), settings.sampler(fit.mean)
             outcome = normal_update(fit, chosen, name_lli, draws or DEFAULT_DRAWS, sampler)
         else:
+            chosen, count = Shared(program, shared), draws or len(previous.draws)
             old = None if data is None else on_data(program, data, "`data`")
-            outcome = _from_draws(
-                previous, old, program, name, shared, method, family, df, settings
-            )
+            sampler = settings.sampler(previous.signature(chosen.variables))
+            if old and all_data is not None:
+                outcome = enlarged_update(Exact(previous, old, sampler), program, method, count)
+            else:
+                batch = NewBatch(previous, chosen, old, name_lli, family, df, count, sampler)
+                outcome = batch.update(method, declared=shared is not None)
+            if outcome.method != "refit":
+                outcome.problems += previous.problems(chosen.variables)
         result = outcome.posterior(UpdatedPosterior, settings)
     outcome.warn()
     return result
-
-
-def _from_draws(
-    previous: Previous,
-    old: Program | None,
-    new: Program,
-    form: str,
-    shared: SharedLike,
-    method: str,
-    family: str,
-    df: float | None,
-    settings: Settings,
-) -> Outcome:
-    chosen, count = Shared(new, shared), settings.draws or len(previous.draws)
-    known = [name for name in chosen.variables if name in previous.draws.names.variables]
-    sampler = settings.sampler(previous.draws.values(known[:1]) if known else None)
-    if old and form == "all_data":
-        outcome = enlarged_update(Exact(previous, old, sampler), new, method, count)
-    else:
-        declared = shared is not None
-        batch = NewBatch(
-            previous, chosen, old, settings.name_lli, family, df, count, sampler, declared
-        )
-        outcome = batch.update(method)
-    if outcome.method != "refit":
-        outcome.problems += previous.problems(chosen.variables)
-    return outcome
 
 
 def _covered(program: Program, prior: ParametricPrior) -> Shared:

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-
-import pseudopost_py as pp
 from updating.cases import (
     GLOBALS,
     assert_exact,
@@ -18,6 +16,8 @@ from updating.cases import (
     rms,
     stan_fit,
 )
+
+import pseudopost_py as pp
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 DATA = pp.simulate_groups(21, 100, tau=0, seed=1)
@@ -85,7 +85,9 @@ def test_an_informative_prior_counts_once(method):
     batches = [conjugate_data(n, seed, strength=300.0) for seed, n in enumerate([300, 10, 10])]
     result = exact_draws(batches[0])
     for batch in batches[1:]:
-        result = pp.update_posterior(result, model=model("conjugate"), new_data=batch, method=method)
+        result = pp.update_posterior(
+            result, model=model("conjugate"), new_data=batch, method=method
+        )
     assert_exact(result, joined(*batches))
 
 

@@ -6,10 +6,10 @@ import threading
 import time
 
 import pytest
+from updating.cases import assert_exact, conjugate_data, model
 
 import pseudopost_py as pp
 from pseudopost_py.parallel import run_tasks
-from updating.cases import assert_exact, conjugate_data, model
 
 distributed = pytest.importorskip("distributed")
 DATA = conjugate_data(600)

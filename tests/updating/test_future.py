@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from updating.cases import groups_data, model, regression_data
 
 import pseudopost_py as pp
-from updating.cases import groups_data, model, regression_data
 
 
 def log_evidence(data, n):
@@ -12,7 +12,9 @@ def log_evidence(data, n):
     return stats.multivariate_normal(cov=np.eye(n) + design @ design.T / 4).logpdf(data["y"][:n])
 
 
-@pytest.mark.parametrize(("ahead", "exact", "start"), [(1, False, 3), (4, False, 3), (2, True, 112)])
+@pytest.mark.parametrize(
+    ("ahead", "exact", "start"), [(1, False, 3), (4, False, 3), (2, True, 112)]
+)
 def test_forecasts_equal_the_closed_form(ahead, exact, start):
     data = regression_data(120, 0)
     data["y"][60:] += 2  # A break, which the weights cannot follow.

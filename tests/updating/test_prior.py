@@ -4,8 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import special, stats
-
-import pseudopost_py as pp
 from updating.cases import (
     GLOBALS,
     assert_exact,
@@ -17,6 +15,8 @@ from updating.cases import (
     model,
     stan_fit,
 )
+
+import pseudopost_py as pp
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 OLD, NEW = conjugate_data(200), conjugate_data(100, seed=1)
@@ -62,10 +62,14 @@ def test_a_t_prior_gives_the_posterior_by_quadrature():
     new, prior_shape = groups_data(30, 1), prior.covariance / 2
     with pytest.warns(pp.PseudopostWarning, match="far out in its tail"):
         result = pp.update_posterior(prior, model=model("groups"), new_data=new)
-    grid = np.stack(np.meshgrid(np.linspace(-3, 3, 300), np.linspace(-3, 2, 300)), -1).reshape(-1, 2)
+    grid = np.stack(np.meshgrid(np.linspace(-3, 3, 300), np.linspace(-3, 2, 300)), -1).reshape(
+        -1, 2
+    )
     spread = np.hypot(np.exp(grid[:, 1:]), 0.5)
     density = stats.multivariate_t(prior.mean, prior_shape, df=4).logpdf(grid)
-    weights = special.softmax(density + stats.norm(grid[:, :1], spread).logpdf(new["y"]).sum(axis=1))
+    weights = special.softmax(
+        density + stats.norm(grid[:, :1], spread).logpdf(new["y"]).sum(axis=1)
+    )
     mean = weights @ grid[:, 0]
     sd = np.sqrt(weights @ (grid[:, 0] - mean) ** 2)
     assert abs(result.draws.mu.mean() - mean) < 4.5 * sd / np.sqrt(1000)
@@ -73,7 +77,9 @@ def test_a_t_prior_gives_the_posterior_by_quadrature():
 
 
 def test_a_saved_prior_gives_the_same_update_as_the_object(tmp_path):
-    step = pp.update_posterior(exact_draws(OLD), model=model("conjugate"), new_data=NEW, method="normal")
+    step = pp.update_posterior(
+        exact_draws(OLD), model=model("conjugate"), new_data=NEW, method="normal"
+    )
     prior, more = prior_of(step), conjugate_data(100, seed=2)
     prior.save(tmp_path / "prior.json")
     results = [
@@ -102,7 +108,11 @@ def test_neither_data_nor_local_parameters_travel(tmp_path):
     assert json.loads(text)["parameters"] == ["mu", "tau", "beta[1]", "beta[2]", "beta[3]"]
     assert len(text) < 5000
     for other, new, message in [
-        (name, pp.simulate_groups(5, 5, beta=[1, 2]), r"`beta` changes shape from \(3,\) to \(2,\)"),
+        (
+            name,
+            pp.simulate_groups(5, 5, beta=[1, 2]),
+            r"`beta` changes shape from \(3,\) to \(2,\)",
+        ),
         ("logistic", data, "does not match the model: it covers mu, tau"),
     ]:
         with pytest.raises(pp.InputError, match=message):

@@ -1,6 +1,4 @@
 import pytest
-
-import pseudopost_py as pp
 from updating.cases import (
     conjugate_data,
     exact_draws,
@@ -9,6 +7,8 @@ from updating.cases import (
     regression_data,
     stan_fit,
 )
+
+import pseudopost_py as pp
 
 OLD = conjugate_data(50)
 
@@ -56,7 +56,9 @@ def test_a_prior_that_cannot_be_switched_off():
 def test_a_program_that_centres_its_data():
     old, new = regression_data(100, 0, centre=1), regression_data(10, 1, centre=1)
     with pytest.raises(pp.InputError, match="centres, scales or decomposes `x`"):
-        pp.update_posterior(stan_fit("regression", old, 400), model=model("regression"), new_data=new)
+        pp.update_posterior(
+            stan_fit("regression", old, 400), model=model("regression"), new_data=new
+        )
 
 
 @pytest.mark.parametrize(

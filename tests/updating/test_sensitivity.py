@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-
-import pseudopost_py as pp
 from updating.cases import (
     assert_exact,
     assert_normal,
@@ -12,6 +10,8 @@ from updating.cases import (
     regression_posterior,
     stan_fit,
 )
+
+import pseudopost_py as pp
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,6 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-
-import pseudopost_py as pp
-from pseudopost_py.draws import as_draws
 from updating.cases import (
     GLOBALS,
     assert_exact,
@@ -23,6 +20,9 @@ from updating.cases import (
     rms,
     stan_fit,
 )
+
+import pseudopost_py as pp
+from pseudopost_py.draws import as_draws
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 

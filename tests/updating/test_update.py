@@ -3,8 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-
-import pseudopost_py as pp
 from updating.cases import (
     GLOBALS,
     ROWS,
@@ -22,6 +20,8 @@ from updating.cases import (
     regression_posterior,
     stan_fit,
 )
+
+import pseudopost_py as pp
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 OLD = conjugate_data(200)
@@ -61,7 +61,8 @@ def test_every_method_gives_the_conjugate_posterior(fit, method, form):
 
 
 @pytest.mark.parametrize(
-    ("rows", "shift", "method"), [(2, 0, "psis"), (200, 0, "smc"), (2000, 0, "smc"), (200, 1, "smc")]
+    ("rows", "shift", "method"),
+    [(2, 0, "psis"), (200, 0, "smc"), (2000, 0, "smc"), (200, 1, "smc")],
 )
 def test_auto_is_exact_for_any_amount_of_data_and_under_conflict(fit, rows, shift, method):
     everything = joined(OLD, conjugate_data(rows, seed=2, shift=shift))
@@ -141,7 +142,10 @@ def test_the_monte_carlo_error_is_that_of_repeated_runs(method, rows):
         means = [run.draws[name].mean() for run in runs]
         stated = np.mean([run.diagnostics["mcse"][name] for run in runs])
         assert abs(np.log(np.std(means, ddof=1) / stated)) < 3.5 / np.sqrt(58)
-        assert abs(np.mean(means) - exact[name].mean()) < 4 * stated / np.sqrt(30) or method == "normal"
+        assert (
+            abs(np.mean(means) - exact[name].mean()) < 4 * stated / np.sqrt(30)
+            or method == "normal"
+        )
 
 
 def test_a_program_without_a_switch_updates_by_log_lik_or_all_data():

@@ -1,11 +1,12 @@
 """`Draws` from a DataFrame or a mapping of arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws import layout
@@ -17,8 +18,7 @@ def real_array(values: Any, what: str) -> Floats:
     """Return `values` as float64, or refuse them under the name `what`."""
     try:
         if isinstance(values, pd.DataFrame | pd.Series):
-            types = set(values.dtypes) if values.ndim == 2 else {values.dtype}
-            if all(each.kind in "biufO" for each in types):
+            if all(each.kind in "biufO" for each in set(pd.DataFrame(values).dtypes)):
                 return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
         elif np.asarray(values).dtype.kind in "biufO":
             return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
@@ -27,32 +27,61 @@ def real_array(values: Any, what: str) -> Floats:
     raise InputError(f"{what} must hold only real numbers. Convert it, or leave it out.")
 
 
-def flatten(name: str, values: Floats) -> tuple[list[str], Floats]:
-    """Turn a (draws, ...) array into named columns, with the first index running fastest."""
-    if values.ndim == 1:
-        return [name], values[:, None]
+def flatten(name: str, values: NDArray[Any]) -> tuple[list[str], Floats]:
+    """Turn a (draws, ...) array into named columns, in the order of Stan's CSV files.
+
+    The first index runs fastest. Complex numbers and tuples are as cmdstanpy gives them.
+    """
     ranges = [[str(at + 1) for at in range(size)] for size in reversed(values.shape[1:])]
-    names = [f"{name}[{','.join(reversed(index))}]" for index in product(*ranges)]
-    return names, values.reshape(len(values), len(names), order="F")
+    indices = [index[::-1] for index in product(*ranges)]
+    values = values.reshape(len(values), len(indices), order="F")
+    if values.dtype.kind == "c":
+        indices = [(*index, part) for index in indices for part in ("real", "imag")]
+        values = np.stack([values.real, values.imag], axis=2).reshape(len(values), len(indices))
+    names = [f"{name}[{','.join(index)}]" if index else name for index in indices]
+    if not (values.size and isinstance(values[0, 0], tuple | np.void)):
+        return names, real_array(values, f"`{name}`")
+    return side_by_side(
+        flatten(f"{element}.{slot + 1}", _slot(column, slot))
+        for element, column in zip(names, values.T, strict=True)
+        for slot in range(len(column[0]))
+    )
+
+
+def _slot(tuples: NDArray[Any], slot: int) -> NDArray[Any]:
+    parts = [each[slot] for each in tuples]
+    # NumPy would read a tuple within a tuple as another axis.
+    return np.fromiter(parts, object) if isinstance(parts[0], tuple) else np.array(parts)
+
+
+def side_by_side(parts: Iterable[tuple[list[str], Floats]]) -> tuple[list[str], Floats]:
+    """Join the results of `flatten`."""
+    names, values = zip(*parts, strict=True)
+    return [name for some in names for name in some], np.hstack(values)
 
 
 def from_mapping(arrays: Mapping[str, Any], where: str = "The mapping") -> Draws:
     """Read arrays whose first axis is the draws."""
-    names: list[str] = []
-    parts: list[Floats] = []
+    parts: list[tuple[list[str], Floats]] = []
     for name, given in arrays.items():
         if {"chain", "draw"} <= set(getattr(given, "dims", ())):
             raise InputError(f"`{name}` has chains. Pass the whole ArviZ object, not a mapping.")
-        values = real_array(given, f"`{name}`")
-        if values.ndim == 0 or (parts and len(values) != len(parts[0])):
+        if isinstance(given, pd.DataFrame | pd.Series):
+            given = real_array(given, f"`{name}`")
+        try:
+            values = np.asanyarray(given)
+        except ValueError:
+            raise InputError(f"`{name}` must have the same shape in every draw.") from None
+        if values.ndim == 0 or (parts and len(values) != len(parts[0][1])):
+            first = f"; `{next(iter(arrays))}` has {len(parts[0][1])}" if parts else ""
             raise InputError(
                 f"`{name}` has shape {values.shape}, but every array needs the same draws along "
-                "its first axis" + (f"; `{next(iter(arrays))}` has {len(parts[0])}." * bool(parts))
+                f"its first axis{first}."
             )
-        columns, part = flatten(str(name), values)
-        names += columns
-        parts.append(part)
-    return _from_table(names, np.hstack(parts) if parts else np.empty((0, 0)), where)
+        parts.append(flatten(str(name), values))
+    if not parts:
+        raise InputError(f"{where} has no draws.")
+    return _from_table(*side_by_side(parts), where)
 
 
 def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
@@ -86,6 +115,5 @@ def _from_table(given: list[str], values: Floats, where: str) -> Draws:
     chains = [f"chain {at + 1}" for at in range(len(rows.chain_lengths))]
     layout.check_distinct(values, rows.chain_lengths, chains)
     if "stepsize__" in names.position:
-        steps = values[:, names.position["stepsize__"]]
-        layout.warn_of_warmup(steps, rows.chain_lengths, "the draws")
+        layout.check_no_warmup(values[:, names.position["stepsize__"]], where)
     return Draws(names, InMemory(values), rows.chain_lengths, reordered=rows.order is not None)

@@ -1,10 +1,12 @@
 """`Draws` from an ArviZ `InferenceData` or `DataTree`, without importing either."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from pseudopost_py.draws.from_arrays import flatten, real_array
+from pseudopost_py.arrays import Floats
+from pseudopost_py.draws.from_arrays import flatten, side_by_side
 from pseudopost_py.draws.layout import check_distinct
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
@@ -19,6 +21,13 @@ SAMPLER_COLUMNS = {
     "diverging": "divergent__",
     "energy": "energy__",
 }
+"""ArviZ's names and Stan's. Its `lp` is a log density, also where a sampler keeps the negative."""
+
+ORIGIN = "pseudopost_origin"
+"""The attribute that keeps `Draws.origin`, so that an export is not taken for a plain fit."""
+
+INDEX = "_stan_index"
+"""The suffix of a coordinate that keeps the indices of an axis that is not simply 1, 2, ..."""
 
 
 def from_arviz(tree: Any) -> Draws:
@@ -33,18 +42,42 @@ def from_arviz(tree: Any) -> Draws:
     stats = _group(tree, "sample_stats")
     arrays |= {column: stats[name] for name, column in SAMPLER_COLUMNS.items() if name in stats}
     _add_log_likelihood(arrays, _group(tree, "log_likelihood"))
-    lengths = (posterior.sizes["draw"],) * posterior.sizes["chain"]
-    names, parts, coords = [], [], {}
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    parts, coords = [], {}
     for name, given in arrays.items():
         array = _aligned(given, posterior, name)
-        values = real_array(array.values, f"`{name}`").reshape(sum(lengths), *array.shape[2:])
-        columns, part = flatten(str(name), values)
-        names += columns
-        parts.append(part)
-        coords[str(name)] = {str(dim): array[dim].values for dim in array.dims[2:]}
-    table = np.hstack(parts)
+        names, part = flatten(str(name), array.values.reshape(count, *array.shape[2:]))
+        exported = _exported_names(str(name), array)
+        parts.append((exported or names, part))
+        if not exported:  # coordinates are looked up by index
+            coords[str(name)] = {str(dim): array[dim].values for dim in array.dims[2:]}
+    names, table = side_by_side(parts)
+    table, lengths = _unpadded(table, posterior.sizes["chain"])
     check_distinct(table, lengths, [f"chain {label}" for label in posterior["chain"].values])
-    return Draws(Names(names), InMemory(table), lengths, coords=coords)
+    origin = posterior.attrs.get(ORIGIN, "mcmc")
+    return Draws(Names(names), InMemory(table), lengths, origin=origin, coords=coords)
+
+
+def _exported_names(name: str, array: Any) -> list[str]:
+    """Return the names of elements that `to_arviz` marked as other than 1, 2, ...; else none."""
+    marks = [array.coords.get(f"{dim}{INDEX}") for dim in array.dims[2:]]
+    if all(mark is None for mark in marks):
+        return []
+    axes = [
+        range(1, size + 1) if mark is None else mark.values
+        for mark, size in zip(marks, array.shape[2:], strict=True)
+    ]
+    return [f"{name}[{','.join(map(str, index[::-1]))}]" for index in product(*axes[::-1])]
+
+
+def _unpadded(table: Floats, chains: int) -> tuple[Floats, tuple[int, ...]]:
+    """Drop the rows of NaN that fill up shorter chains."""
+    padding = np.isnan(table).all(axis=1).reshape(chains, -1)
+    padding = np.logical_and.accumulate(padding[:, ::-1], axis=1)[:, ::-1]
+    lengths = tuple((~padding).sum(axis=1).tolist())
+    if not all(lengths):
+        raise InputError("A chain of the ArviZ object has no draws. Select the other chains.")
+    return table[~padding.ravel()] if padding.any() else table, lengths
 
 
 def _group(tree: Any, name: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import layout
 from pseudopost_py.draws.paths import PathLike, find_chains
+from pseudopost_py.draws.same_data import check_same_data
 from pseudopost_py.draws.streamed import Streamed, check_unchanged, stamp
 from pseudopost_py.draws.table import Draws, InMemory, Store
 from pseudopost_py.errors import InputError
@@ -48,7 +49,9 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
         kept = dict(zip(held.tolist(), values.T, strict=True))
         store = Streamed(tuple(headers), stamps, len(values), places, kept)
     moved = rows.order is not None
-    return Draws(names, store, rows.chain_lengths, first.seed, first.stan_version, reordered=moved)
+    draws = Draws(names, store, rows.chain_lengths, first.seed, first.stan_version, reordered=moved)
+    check_same_data(headers, draws)
+    return draws
 
 
 def _variables(header: Header, labels: frozenset[str]) -> tuple[Names, Ints]:
@@ -109,8 +112,7 @@ def _table_rows(
         rows = layout.arrange_rows(found, count, where)
         order = np.arange(count) if rows.order is None else rows.order
         if "stepsize__" in position:
-            steps = part[order, position["stepsize__"]]
-            layout.warn_of_warmup(steps, rows.chain_lengths, str(header.path))
+            layout.check_no_warmup(part[:, position["stepsize__"]], str(header.path))
         orders.append(start + order)
         lengths += rows.chain_lengths
         labels |= rows.labels

@@ -8,11 +8,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError, PseudopostWarning, listing
 from pseudopost_py.stan.csv_header import approximation_in
-from pseudopost_py.stan.names import Names, bracketed
+from pseudopost_py.stan.names import Names, bracketed, indices_of
 
 CHAIN = (".chain", "chain__", "chain", "Chain", "chains", "chain_id")
 ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "Iteration", "iter", "draw")
@@ -22,7 +23,7 @@ COUNTER = ("X", "index", "draws", "sample")
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 # R's read.csv turns `Sigma[1,2]` into `Sigma.1.2.`.
 _DOTTED = re.compile(r"\w+(?:[.:](?:\d+|real|imag))+\.?")
-_ELEMENT = re.compile(r"[^\[.]*\[(\d+(?:,\d+)*)\]")
+_SLOT = re.compile(r":(?=\d+(?:[\[:]|$))")  # cmdstanr keeps the colon of `pair:2[1]`
 
 
 class Rows(NamedTuple):
@@ -81,22 +82,51 @@ def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) ->
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{where} has more than one column named {listing(twice)}. Keep one.")
     order = np.concatenate([_column_major(names, found) for found in names.variables.values()])
-    return names.take(order), np.array(kept)[order]
+    names = names.take(order)
+    _check_units(names, where)
+    return names, np.array(kept)[order]
 
 
 def _bracket(given: list[str]) -> Names:
     if any("[" in name for name in given):  # then `pair.1` is a tuple's slot
-        return Names(name.replace(", ", ",") for name in given)
-    return Names(bracketed(name.rstrip(".")) if _DOTTED.fullmatch(name) else name for name in given)
+        return Names(_SLOT.sub(".", name.replace(", ", ",")) for name in given)
+    present = {name.rstrip(".") for name in given}
+
+    def is_element(name: str) -> bool:
+        stem = name.partition(".")[0]
+        decimal = stem[-1:].isdigit() and ":" not in stem  # as in brms's `b_dose0.5`
+        if name.count(".") == 1 and decimal and not {f"{stem}.1", f"{stem}.real"} & present:
+            return False
+        return _DOTTED.fullmatch(name) is not None
+
+    return Names(bracketed(name.rstrip(".")) if is_element(name) else name for name in given)
 
 
 def _column_major(names: Names, columns: Ints) -> Ints:
-    keys = []
-    for column in columns:
-        if not (element := _ELEMENT.fullmatch(names[column])):
-            return columns  # labelled elements and tuples keep the order they came in
-        keys.append([int(index) for index in reversed(element[1].split(","))])
-    return columns[sorted(range(len(keys)), key=keys.__getitem__)]
+    """Sort numbered axes by number, and labelled ones by first appearance."""
+    own = names.take(columns)
+    indices = [indices_of(name) for name in own]
+    plain = all(name.endswith("]") and name.count("[") == 1 for name in own)
+    if not plain or len(set(map(len, indices))) > 1 or indices[0][-1:] in ([], ["real"], ["imag"]):
+        return columns  # tuples and complex numbers keep the order they came in
+    numbered = all(index.isdecimal() for each in indices for index in each)
+    keys = [
+        np.array(axis, dtype=int) if numbered else pd.factorize(np.array(axis))[0]
+        for axis in zip(*indices, strict=True)
+    ]
+    return columns[np.lexsort(keys)]
+
+
+def _check_units(names: Names, where: str) -> None:
+    """Refuse a `log_lik` with holes: the missing units' influence would count as none."""
+    if "log_lik" not in names.variables:
+        return
+    found, shape = names.variables["log_lik"], names.shape("log_lik")
+    if len(found) != np.prod(shape):
+        raise InputError(
+            f"{where} has {len(found)} columns of `log_lik`, which runs to {names[found[-1]]}. "
+            "Keep one column for each unit, with none left out or repeated."
+        )
 
 
 def not_mcmc(where: str, method: str) -> InputError:
@@ -126,13 +156,22 @@ def check_distinct(values: Floats, lengths: Sequence[int], chains: Sequence[str]
             )
 
 
-def warn_of_warmup(step_sizes: Floats, lengths: Sequence[int], where: str) -> None:
-    """Warn if a table seems to include warm-up, which only Stan's own files mark."""
-    # A few changes are only the ends of chains, which may be unlabelled.
-    if np.count_nonzero(np.diff(step_sizes)) > len(lengths) + 20:
-        warnings.warn(
-            f"`stepsize__` varies within a chain of {where}. Unless it was jittered, the table "
-            "includes warm-up: export it again without.",
-            PseudopostWarning,
-            stacklevel=2,
+def check_no_warmup(step_sizes: Floats, where: str) -> None:
+    """Refuse a table that includes warm-up, which only Stan's own files mark.
+
+    Each warm-up draw has a step size of its own, and the rest of a chain shares one.
+    """
+    counts = np.unique(step_sizes, return_counts=True)[1]
+    if np.count_nonzero(counts == 1) < 5:
+        return
+    if counts.max() >= max(10, len(step_sizes) // 200):
+        raise InputError(
+            f"{where} includes warm-up: `stepsize__` changes over some draws and is fixed over "
+            "others. Export the draws again without warm-up."
         )
+    warnings.warn(
+        f"{where} has a `stepsize__` that never settles. Unless it was jittered, these are "
+        "warm-up draws: export them again without.",
+        PseudopostWarning,
+        stacklevel=2,
+    )

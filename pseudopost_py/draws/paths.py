@@ -3,13 +3,12 @@
 import glob
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
 from pseudopost_py.draws.layout import not_mcmc
-from pseudopost_py.errors import InputError, PseudopostWarning, listing
+from pseudopost_py.errors import InputError
 from pseudopost_py.stan.csv_header import Header, read_header
 
 PathLike = str | os.PathLike[str]
@@ -28,14 +27,6 @@ def find_chains(given: Sequence[PathLike], kinds: Sequence[str]) -> list[Header]
         if any(header.path.samefile(earlier.path) for earlier in headers[:at]):
             raise InputError(f"{header.path} is given twice: the same chain twice. Pass it once.")
         _check_same_model(headers[0], header)
-    data = dict.fromkeys(h.settings["file"] for h in headers if "file" in h.settings)
-    if len(data) > 1:
-        warnings.warn(
-            f"The chains were run on different data files ({listing(data, 4)}). They are pooled "
-            "as one fit, which is right only if the data were the same.",
-            PseudopostWarning,
-            stacklevel=2,
-        )
     return headers
 
 

@@ -1,11 +1,12 @@
 """A `log_lik` that comes apart from its fit, and must line up with it draw by draw."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.draws.convert import as_paths, csv_files
 from pseudopost_py.draws.from_arrays import from_frame, real_array
 from pseudopost_py.draws.from_files import from_files
@@ -17,13 +18,18 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
     """Return `obj` as a (draws, units) array whose rows are those of `draws`.
 
     `obj` is a (draws, units) or (chains, draws, units) array, a DataFrame, an xarray `DataArray`,
-    table files, or Stan's standalone generated quantities.
+    a group or mapping that holds one array, table files, or standalone generated quantities.
     """
     paths = csv_files(obj) if type(obj).__name__ == "CmdStanGQ" else as_paths(obj)
     if paths is not None:
         return _from_table(from_files(paths, ("table", "generate_quantities", "sample")), draws)
     if isinstance(obj, pd.DataFrame):
         return _from_table(from_frame(obj, "The `log_lik` table"), draws)
+    if isinstance(obj, Mapping):
+        obj = _only_variable(getattr(obj, "data_vars", obj))
+    for stacked in {"sample", "__sample__"} & set(getattr(obj, "dims", ())):
+        if {"chain", "draw"} <= set(obj.coords):  # they may be stacked in any order
+            obj = obj.unstack(stacked).sortby(["chain", "draw"])
     dims = getattr(obj, "dims", ())
     first = [dim for dim in ("chain", "draw", "sample", "__sample__") if dim in dims]
     values = real_array(obj.transpose(*first, ...).values if first else obj, "`log_lik`")
@@ -35,6 +41,15 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
             "units), with one entry for each independent unit. Sum over any other axis."
         )
     return _lined_up(values, (len(values),), draws)
+
+
+def _only_variable(variables: Mapping[str, Any]) -> Any:
+    if "log_lik" not in variables and len(variables) != 1:
+        raise InputError(
+            f"`log_lik` holds {listing(variables) or 'nothing'}. Pass one array, with the whole "
+            "log-likelihood of each unit."
+        )
+    return variables["log_lik" if "log_lik" in variables else next(iter(variables))]
 
 
 def _from_chains(values: Floats, draws: Draws, *, labelled: bool) -> Floats:
@@ -66,8 +81,22 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
             "The `log_lik` table is not in chain order and the fit has no such chain labels, so "
             "their rows cannot be matched. Give both a chain column, or neither."
         )
-    values = table.store.columns(np.concatenate([variables[name] for name in chosen]))
+    columns = np.concatenate([variables[name] for name in chosen])
+    values = table.store.columns(columns)
+    for column in columns[_are_labels(values)][:1]:
+        raise InputError(
+            f"The `log_lik` table's column `{table.names[column]}` holds whole numbers that seem "
+            "to label the rows. Remove it: every column counts as a unit."
+        )
     return _lined_up(values, table.chain_lengths, draws)
+
+
+def _are_labels(values: Floats) -> Bools:
+    """Mark the columns of counts, other than the zeros of a unit that adds nothing."""
+    with np.errstate(invalid="ignore"):
+        found: Bools = (values[0] >= 0) & (values[0] % 1 == 0)
+        found[found] = (values[:, found] % 1 == 0).all(axis=0) & values[:, found].any(axis=0)
+    return found
 
 
 def _lined_up(values: Floats, lengths: tuple[int, ...], draws: Draws) -> Floats:

@@ -34,12 +34,17 @@ def opened(path: Path) -> Iterator[gzip.GzipFile | BinaryIO]:
 def check_separator(header: str, path: Path, line: int) -> None:
     """Refuse a header line whose names are separated by something other than commas."""
     bare = re.sub(r'"[^"]*"|\[[^\]]*\]', "", header.strip())
-    for mark, name in (";", "semicolons"), ("\t", "tabs"), ("|", "bars"):
-        if bare.count(mark) > bare.count(","):
+    for mark, name in (";", "semicolons"), ("\t", "tabs"), ("|", "bars"), (" ", "spaces"):
+        # A few spaces may be part of a name.
+        if bare.count(mark) > bare.count(",") and (mark != " " or _spaced(bare)):
             raise InputError(
                 f"{path}, line {line}: the columns are separated by {name}. Save the table with "
                 "commas between columns and a point as the decimal mark (in R, `write.csv`)."
             )
+
+
+def _spaced(header: str) -> bool:
+    return "," not in header and header.count(" ") > 3
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,12 @@ def approximation_in(columns: tuple[str, ...]) -> str | None:
     return next((method for mark, method in _METHOD_BY_COLUMN.items() if mark in columns), None)
 
 
+def _split(line: str) -> list[str]:
+    if "[" in line and '"' not in line:  # R's `quote = FALSE` leaves `Sigma[1,2]` bare
+        return re.split(r",(?![^\[\]]*\])", line)
+    return next(csv.reader([line], skipinitialspace=True))
+
+
 def read_header(path: Path) -> Header:
     """Read `path` as far as its column names."""
     settings: dict[str, str] = {}
@@ -132,6 +143,5 @@ def read_header(path: Path) -> Header:
                 settings.setdefault(setting[1], setting[2])  # the first `file` is the data's
             elif line.strip(",") and not line.startswith("#"):
                 check_separator(line, path, number)
-                names = next(csv.reader([line], skipinitialspace=True))
-                return Header(path, number, tuple(map(str.strip, names)), settings)
+                return Header(path, number, tuple(map(str.strip, _split(line))), settings)
     raise InputError(f"{path} has no column names: it is empty, truncated or still being written.")

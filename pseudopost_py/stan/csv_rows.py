@@ -5,7 +5,6 @@ into one long array of cells and converts that, correctly rounded and outside th
 """
 
 import os
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pseudopost_py.arrays import Floats, Ints
-from pseudopost_py.errors import InputError, PseudopostWarning
+from pseudopost_py.errors import InputError
 from pseudopost_py.stan.csv_header import Header, opened
 
 BATCH_BYTES = 1 << 19
@@ -58,7 +57,6 @@ def _batches(header: Header) -> Iterator[Batch]:
 def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
     """Yield the number and text of each line that holds a draw."""
     warmup, count, finished, number = header.warmup_rows, 0, False, 0
-    bounded = not warmup  # whether the start of the draws is known without counting rows
     with opened(header.path) as file:
         for number, line in enumerate(file, 1):
             if number <= header.line or not line.lstrip(b", \t\r\n"):
@@ -66,7 +64,7 @@ def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
             if line.startswith(b"#"):
                 finished |= b"Elapsed Time" in line
                 if b"Adaptation terminated" in line:
-                    bounded, warmup = not count, 0
+                    warmup = 0
             elif header.from_stan and not line.endswith(b"\n"):
                 raise _unfinished(header, number, "stops in the middle of a row")
             elif warmup:
@@ -74,10 +72,10 @@ def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
             else:
                 count += 1
                 yield number, line.rstrip()
-    _check_count(header, count, number, edited=finished and bounded)
+    _check_count(header, count, number, finished=finished)
 
 
-def _check_count(header: Header, count: int, last_line: int, *, edited: bool) -> None:
+def _check_count(header: Header, count: int, last_line: int, *, finished: bool) -> None:
     promised = header.promised_rows
     if not count:
         raise _unfinished(header, last_line, "has no draws")
@@ -89,9 +87,13 @@ def _check_count(header: Header, count: int, last_line: int, *, edited: bool) ->
             f"{header.path}, line {last_line}: the file {found}. Pass each chain in its own "
             "file, as Stan wrote it."
         )
-    if not edited:
+    if not finished:
         raise _unfinished(header, last_line, found)
-    warnings.warn(f"{header.path} {found}: rows were removed.", PseudopostWarning, stacklevel=2)
+    raise InputError(
+        f"{header.path}, line {last_line}: the file {found}, so rows were lost or removed. Draws "
+        "picked by their values, such as the non-divergent ones, are not the posterior's. Pass the "
+        "file as Stan wrote it or, if you only thinned or shortened it, delete its `#` lines."
+    )
 
 
 def _unfinished(header: Header, line: int, fault: str) -> InputError:

@@ -1,28 +1,37 @@
 """Names of scalars: CmdStan writes `Sigma.1.2` and `pair:2.1`, users `Sigma[1,2]`, `pair.2[1]`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from pseudopost_py.arrays import Ints
 from pseudopost_py.errors import InputError, listing
 
+# Only a number after a point is a tuple's slot: brms has names like `b_Sepal.Length`.
+_SLOTS = re.compile(r"(?:\.[1-9]\d*)+$")
+
 
 def bracketed(header_name: str) -> str:
     """Turn a name from a Stan CSV header into the form that cmdstanpy shows."""
-    if ":" not in header_name:  # nearly all names, and there may be 100,000
-        head, _, indices = header_name.partition(".")
-        return f"{head}[{indices.replace('.', ',')}]" if indices else head
-    slots = (slot.partition(".") for slot in header_name.split(":"))
-    return ".".join(
-        f"{head}[{indices.replace('.', ',')}]" if indices else head for head, _, indices in slots
-    )
+    if ":" in header_name:
+        return ".".join(map(bracketed, header_name.split(":")))
+    head, _, indices = header_name.partition(".")
+    return f"{head}[{indices.replace('.', ',')}]" if indices else head
 
 
 def variable_of(name: str) -> str:
     """Return the variable that a scalar belongs to."""
-    return name.partition("[")[0].partition(".")[0]
+    head = name.partition("[")[0]
+    return _SLOTS.sub("", head) if "." in head else head
+
+
+def indices_of(name: str) -> list[str]:
+    """Return a scalar's indices or labels; for a tuple, those of the array around it."""
+    rest = name[len(variable_of(name)) :]
+    return rest[1:].partition("]")[0].split(",") if rest.startswith("[") else []
 
 
 class Names(tuple[str, ...]):
@@ -31,7 +40,7 @@ class Names(tuple[str, ...]):
     @cached_property
     def position(self) -> dict[str, int]:
         """The column of each scalar."""
-        return {name: column for column, name in enumerate(self)}
+        return dict(zip(self, range(len(self)), strict=True))
 
     @cached_property
     def variables(self) -> dict[str, Ints]:
@@ -42,10 +51,21 @@ class Names(tuple[str, ...]):
         return {variable: np.array(found) for variable, found in columns.items()}
 
     def shape(self, variable: str) -> tuple[int, ...]:
-        """Return a variable's dimensions; for a tuple, those of the array around it."""
-        last = self[self.variables[variable][-1]].partition(".")[0]
-        indices = last.partition("[")[2].rstrip("]").split(",")
-        return tuple(int(index) for index in indices if index.isdigit())
+        """Return a variable's dimensions; for a tuple, those of the array around it.
+
+        An axis numbered from 1 is as long as its highest index. Where there are labels, as in
+        brms's `r_site[101,Intercept]`, or indices from 0, the distinct ones are counted.
+        """
+        columns = self.variables[variable]
+        last = indices_of(self[columns[-1]])
+        if all(map(str.isdecimal, last)) and prod(map(int, last)) == len(columns):
+            return tuple(map(int, last))
+        axes = [set(axis) for axis in zip(*(indices_of(self[c]) for c in columns), strict=False)]
+        if axes and axes[-1] == {"real", "imag"}:
+            axes.pop()
+        if all(index.isdecimal() and int(index) for axis in axes for index in axis):
+            return tuple(max(map(int, axis)) for axis in axes)
+        return tuple(map(len, axes))
 
     def take(self, columns: Iterable[int]) -> "Names":
         """Return the names of `columns`."""
@@ -65,7 +85,9 @@ class Names(tuple[str, ...]):
                 raise InputError(
                     f"Unknown name {given!r}. Choose from: {listing(self.variables, 40)}."
                 )
-            if name in self.position:
+            if name in self.variables:
+                columns.extend(within.tolist())
+            elif name in self.position:
                 columns.append(self.position[name])
             elif found := [c for c in within if self[c].startswith((f"{name}[", f"{name}."))]:
                 columns.extend(found)

@@ -106,7 +106,8 @@ def start_up():
         *(partial(subprocess.run, [sys.executable, "-c", s]) for s in scripts)
     )
     print(
-        f"Import against cmdstanpy's: {bare / base:.2f}; with the adjustments {used / base:.2f} (target: 1.3)"
+        f"Import against cmdstanpy's: {bare / base:.2f} (target: 1.3); "
+        f"with the adjustments: {used / base:.2f}"
     )
     with tempfile.TemporaryDirectory() as folder:
 

@@ -33,7 +33,7 @@ class Options:
 
 
 class Rows(NamedTuple):
-    """One method's draws, with the standard errors' Monte Carlo errors, the flags and the intervals."""
+    """One method's draws, the Monte Carlo errors of their SEs, the flags and the intervals."""
 
     draws: Floats
     mcse: Floats
@@ -151,7 +151,7 @@ class Adjustment:
 
     def _wald(self, draws: Floats, df: float) -> Floats:
         reach = self._critical(df) * draws.std(axis=0, ddof=1)
-        return np.clip(draws.mean(axis=0) + np.outer([-1, 1], reach), *self.quantities.limits)
+        return np.clip(draws.mean(axis=0) + np.outer([-1, 1], reach), *self.quantities.limits)  # type: ignore[no-any-return]
 
     def rows(self, method: Method) -> Rows:
         """Run one method."""

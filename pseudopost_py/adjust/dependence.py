@@ -203,7 +203,7 @@ def _per_entry(codes: Ints, shape: tuple[int, ...], name: str) -> Ints:
         return codes.ravel(order="F")
     if codes.ndim == 1 and len(codes) in shape:
         axis = shape.index(len(codes))
-        return codes[np.indices(shape)[axis].ravel(order="F")]
+        return codes[np.indices(shape)[axis].ravel(order="F")]  # type: ignore[no-any-return]
     if codes.shape == (np.prod(shape),):
         # Stan and NumPy flatten in opposite orders. Only one makes whole rows or columns clusters.
         readings = [codes.reshape(shape, order=order) for order in ("F", "C")]

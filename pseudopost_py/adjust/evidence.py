@@ -135,7 +135,7 @@ class Evidence:
 
     @cached_property
     def scale(self) -> Scale:
-        """The factor on `log_lik` in the target. Refuses a `log_lik` that was certainly not fitted."""
+        """The factor on `log_lik` in the target. Refuses one that was certainly not fitted."""
         fit, given = self.fit, self.lik_scale
         if self.likelihood:
             measured = self.likelihood.scale
@@ -214,6 +214,11 @@ class Evidence:
             residuals = [(base, span.residual(series)) for base, series in options]
             terms.append(min(residuals, key=lambda term: float(term[1].std())))
         return terms
+
+    def prior_curvature(self) -> Floats:
+        """Return H₀ in the fit's frame from the draws alone, which is noisier than a Hessian."""
+        (base, series), z = self._prior_terms[0], self.fit.z
+        return base * np.eye(z.shape[1]) - (z.T * series) @ z / len(z)  # type: ignore[no-any-return]
 
     def prior_share(self, values: Floats) -> tuple[Floats, float]:
         """Return (C H₀ C)_kk / C_kk for each column of draws, and its Monte Carlo error."""

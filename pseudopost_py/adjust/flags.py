@@ -81,9 +81,9 @@ def fit_notes(evidence: Evidence) -> list[str]:
     name, notes = evidence.fit.name_lli, []
     if effects := evidence.conditional_on:
         notes.append(
-            f"`{name}` is conditional on the random effects {listing(effects)}, which makes adjusted "
-            "SEs of the global parameters far too small, so every row keeps at least its posterior "
-            f"spread. Write one `{name}` entry per group: the group's marginal log-likelihood, or "
+            f"`{name}` is conditional on the random effects {listing(effects)}, which makes "
+            "adjusted SEs of global parameters far too small, so each row keeps at least its "
+            "posterior spread. Write one entry per group: its marginal log-likelihood, or "
             "the sum over its observations plus its random effect's log density in centred form."
         )
     if doubt := evidence.scale.doubt:

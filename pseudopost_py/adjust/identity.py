@@ -73,7 +73,7 @@ def compare_lp(program: Program, draws: Draws, rows: Ints, u: Floats, near: Floa
     allowed = 10 * blur + 2 * ROUNDING * np.abs(saved).max() + 1e-3
     if not np.isfinite(fresh).all() or gap > allowed:
         raise _refusal(
-            f"recomputing `lp__` at a few draws differs from the fit's by up to {gap:.3g}, beyond a "
+            f"recomputing `lp__` at a few draws misses the fit's by up to {gap:.3g}, beyond a "
             "constant, so the priors, weights or `magnitude_adj` differ",
             program,
             draws,

@@ -93,7 +93,7 @@ class Jackknife:
         return 2 * (self.fit.z @ loadings) * along
 
     def variances(self, x: Floats, kernel: Kernel, debias: bool) -> Variances:
-        """Return the variance of each column of centred x alone, in memory that k does not square."""
+        """Return the variance of each column of centred x alone, forming no k × k matrix."""
         step = max(32, _VALUES_AT_ONCE // self.fit.log_lik.units)
         starts = range(0, x.shape[1], step)
         parts = [self._variances(x[:, at : at + step], kernel, debias) for at in starts]

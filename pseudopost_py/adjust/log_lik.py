@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +113,7 @@ class LogLik:
         buckets = max(1, min(self.units, _BUCKETS, self.draws // 8))
         edges = np.arange(buckets) * self.units // buckets
         chosen = np.unique(np.linspace(0, self.draws - 1, 6).astype(int))
-        sketch, sums, squares = np.empty((self.draws, buckets)), 0.0, 0.0
+        sketch, (sums, squares) = np.empty((self.draws, buckets)), np.zeros((2, self.units))
         samples = []
         for rows, block in self._numbered():
             with np.errstate(invalid="ignore"):
@@ -129,7 +130,7 @@ class LogLik:
                 block[chosen[(chosen >= rows.start) & (chosen < rows.stop)] - rows.start]
             )
             yield rows, block
-        mean = np.asarray(sums) / self.draws
+        mean = sums / self.draws
         sd = np.sqrt(np.maximum(squares / self.draws - mean**2, 1e-14 * mean**2))
         if not np.ptp(sketch, axis=0).any():
             raise InputError(
@@ -156,7 +157,7 @@ class LogLik:
             out[rows] = block @ weights
             if x is None or each_batch is None:
                 continue
-            for first, last in zip(edges[:-1], edges[1:], strict=True):
+            for first, last in pairwise(edges):
                 start, stop = max(first, rows.start), min(last, rows.stop)
                 if start < stop:
                     partial += x[start:stop].T @ block[start - rows.start : stop - rows.start]

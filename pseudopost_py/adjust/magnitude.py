@@ -15,7 +15,6 @@ from pseudopost_py.stan.cache import build
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import ModelLike, as_source
-from pseudopost_py.stan.target import Target, Term
 
 
 def magnitude_adjust(
@@ -74,8 +73,7 @@ def _magnitude(loss: Loss, bread: str, dependence: Dependence | None, factor: fl
     if bread == "hessian_mle":
         point, curvature = loss.optimum
     else:  # The MAP of the plain pseudo-likelihood: any factor is taken out of the target.
-        undo = loss.likelihood.times(1 / factor - 1) if loss.likelihood else []
-        posterior = frame.surface(Target([Term(program), *undo]))
+        posterior = loss.tempered(1 - factor)
         point, curvature = frame.optimum(posterior, program, "log posterior", frame.origin)
     return len(point) / float(np.trace(np.linalg.solve(curvature, kernel.meat(loss.scores(point)))))
 

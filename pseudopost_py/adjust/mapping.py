@@ -66,7 +66,7 @@ def linearised(estimate: Estimate, loadings: Floats, kernel: Kernel, draws: int)
 
 def regression_loadings(fit: Fit, quantities: Quantities) -> Floats:
     """Return the (d, k) regression of the quantities on z, whose covariance is I."""
-    return fit.z.T @ (quantities.values - quantities.values.mean(axis=0)) / (len(fit.z) - 1)
+    return fit.z.T @ (quantities.values - quantities.values.mean(axis=0)) / (len(fit.z) - 1)  # type: ignore[no-any-return]
 
 
 def map_jointly(
@@ -95,7 +95,7 @@ def map_jointly(
 def map_alone(
     fit: Fit, scale: OwnScale, found: Variances, source: Floats | None, widen: float
 ) -> Mapped:
-    """Scale each quantity by √(V_kk / A_kk); A is the posterior variance unless `source` is given."""
+    """Scale each quantity by √(V_kk / A_kk); A is `source`, or else the posterior variance."""
     usable = (found.variance > 0) & ~scale.fixed
     variance = np.where(usable, found.variance, 1)
     start = scale.variance if source is None else source
@@ -130,7 +130,7 @@ def _squares(values: Floats) -> Floats:
 
 
 def _sd_error(fit: Fit, values: Floats, series: Floats, other: Floats) -> Floats:
-    """Turn the error of a variance, which is that of the mean of `series`, into that of its root."""
+    """Turn the error of a variance, that of the mean of `series`, into that of its root."""
     sd = values.std(axis=0, ddof=1)
     noisy = np.abs(series[:50]).max(axis=0) > 1e-9 * sd**2
     error = np.zeros_like(sd)

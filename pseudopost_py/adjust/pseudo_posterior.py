@@ -74,7 +74,7 @@ class PseudoPosterior:
         bounds: Bounds | None = None,
         seed: int = 0,
     ) -> AdjustedPosterior:
-        """Return the table, draws and covariances. See `adjust_pseudo_posterior` for the options."""
+        """Return the table, draws and covariances. `adjust_pseudo_posterior` has the options."""
         grid = methods.grid(estimator, bread, meat)
         intervals = methods.choices("ci", ci, methods.INTERVALS)
         check_choice("ij_method", ij_method, methods.IJ_METHODS)

@@ -59,7 +59,7 @@ class Quantities:
                 self.elsewhere[purpose] = self.program.constrain(u, self.columns, seeds=seeds)
             except RejectedRow as error:
                 raise ComputationError(
-                    f"Stan rejects an adjusted draw: {error.reason}. Declare that constraint on the "
+                    f"Stan rejects an adjusted draw: {error.reason}. Declare the constraint on the "
                     "parameters, or leave transformed and generated quantities out of `params`."
                 ) from None
         _require_finite(self.names, self.elsewhere[purpose], "adjusted draw")
@@ -174,7 +174,7 @@ def _random(fit: Fit, columns: Ints, values: Floats) -> Bools:
 def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
     limits = np.tile([[-np.inf], [np.inf]], len(names))
     for given, pair in bounds.items():
-        if np.shape(pair) != (2,):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InputError(
                 f"`bounds` needs (lower, upper) for {given!r}, with None for no bound."
             )
@@ -209,7 +209,7 @@ def _implied_bounds(
         far = program.constrain(centre + reach * signs, columns, strict=False)
         ends.append([np.fmin.reduce(far, axis=0), np.fmax.reduce(far, axis=0)])
     with np.errstate(invalid="ignore"):
-        level = np.abs(np.subtract(*ends)) < 1e-9 * values.std(axis=0)
+        level = np.abs(np.subtract(ends[0], ends[1])) < 1e-9 * values.std(axis=0)
     slack = 1e-5 * np.abs(ends[1])
     level &= [
         ends[1][0] - slack[0] <= values.min(axis=0),

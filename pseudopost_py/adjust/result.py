@@ -132,7 +132,7 @@ class AdjustedPosterior:
         }
 
     def label(self, method: str | None = None) -> str:
-        """Return the label that `method` stands for; its start is enough if only one method has it."""
+        """Return the label that `method` stands for; an unambiguous start is enough."""
         if method is None:
             return next(
                 (name for name, m in self.methods.items() if m.estimator != "naive"),
@@ -148,10 +148,9 @@ class AdjustedPosterior:
 
     def as_draws(self, method: str | None = None) -> Draws:
         """Return one method's adjusted draws in the package's internal form."""
-        rows, lengths = self._chosen(method)[1], self.adjustment.fit.draws.chain_lengths
-        return Draws(
-            self.adjustment.quantities.names, InMemory(rows.draws), lengths, origin="adjusted"
-        )
+        names, fitted = self.adjustment.quantities.names, self.adjustment.fit.draws
+        values = InMemory(self._chosen(method)[1].draws)
+        return Draws(names, values, fitted.chain_lengths, origin="adjusted", coords=fitted.coords)
 
     def cov(self, method: str | None = None) -> pd.DataFrame:
         """Return the labelled covariance of the quantities; its diagonal is the squared `se`."""
@@ -174,7 +173,7 @@ class AdjustedPosterior:
         return pd.DataFrame(matrix, index=self._names, columns=self._names)
 
     def influence(self, method: str | None = None) -> pd.DataFrame:
-        """Return each unit's influence: about how far leaving it out moves each estimate, negated.
+        """Return each unit's influence: about the estimate with it, less that without it.
 
         Rows are units, numbered from 1.
         """
@@ -186,7 +185,7 @@ class AdjustedPosterior:
         return pd.DataFrame(values, pd.RangeIndex(1, len(values) + 1, name="unit"), self._names)
 
     def most_influential(self, count: int = 5, method: str | None = None) -> pd.DataFrame:
-        """Return, for each quantity, the `count` units that move it most, also in units of its SE."""
+        """Return the `count` units that move each quantity most, also in units of its SE."""
         values, rows = self.influence(method).to_numpy(), self._chosen(method)[1]
         top = np.argsort(-np.abs(values), axis=0, kind="stable")[:count]
         moved, se = np.take_along_axis(values, top, axis=0), rows.draws.std(axis=0, ddof=1)
@@ -200,7 +199,7 @@ class AdjustedPosterior:
         )
 
     def design_effects(self) -> pd.DataFrame:
-        """Return `deff`, adjusted over naive variance, and how many units or clusters it rests on."""
+        """Return `deff`, adjusted over naive variance, and the units or clusters behind it."""
         table = self.table
         units = [self._rows[method].effective_units for method in self.methods.values()]
         deff = (table["se"] / table["naive_se"]) ** 2
@@ -273,4 +272,4 @@ def _combination(weights: Mapping[str, float], draws: pd.DataFrame) -> Floats:
 
 def _correlation(matrix: Floats) -> Floats:
     sd = np.sqrt(np.diag(matrix))
-    return matrix / np.outer(sd, sd)
+    return matrix / np.outer(sd, sd)  # type: ignore[no-any-return]

@@ -17,7 +17,6 @@ from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.numerics.derivatives import Surface
 from pseudopost_py.numerics.maps import covariance, positive_part
 from pseudopost_py.numerics.optimise import NoOptimum, check_positive
-from pseudopost_py.stan.target import Target
 
 _BATCHES = 10
 
@@ -135,13 +134,10 @@ class Sandwich:
     @cached_property
     def prior_curvature(self) -> Floats:
         """The positive part of H₀, the negative Hessian of all that is not `log_lik`, at ū."""
-        frame, factor = self.fit.frame, self.evidence.scale.value
-        if likelihood := self.evidence.likelihood:
-            prior = frame.surface(Target([*self.fit.target.terms, *likelihood.times(-1)]))
-        else:
-            prior = Surface(
-                lambda z: self._posterior.value(z) - factor * self.loss.surface.value(z)
-            )
+        if self.fit.units is None:
+            return positive_part(self.evidence.prior_curvature())
+        frame, prior = self.fit.frame, self.loss.tempered(-self.evidence.scale.value)
+        if not prior.exact:
             check_twice_differentiable(prior, frame.origin, "log prior")
         curvature = prior.curvature(frame.origin)
         if not np.isfinite(curvature).all():

@@ -64,7 +64,7 @@ def slope(density: Floats, total: Floats, features: Floats, chain_lengths: Seque
 def judge_slope(
     density: Floats, total: Floats, values: Floats, chain_lengths: Sequence[int], blur: float
 ) -> Scale:
-    """Judge m from draws alone; `values` are the global quantities, `blur` the rounding of `density`.
+    """Judge m from the draws. `values` are global quantities; `blur` is the density's rounding.
 
     The plain slope only hints, since priors move it. Priors that are a sum over parameters can be
     regressed out, and if nothing is then left over, the slope is m itself.

@@ -17,7 +17,7 @@ _MOST_ELEMENTS = 500
 
 def spread_over(columns: Ints, most: int = _MOST_ELEMENTS) -> Ints:
     """Return at most `most` columns, evenly spaced."""
-    return columns[np.unique(np.linspace(0, len(columns) - 1, most).astype(int))]
+    return columns[np.unique(np.linspace(0, len(columns) - 1, most).astype(int))]  # type: ignore[no-any-return]
 
 
 def probe_columns(variables: dict[str, Ints]) -> dict[str, Ints]:
@@ -33,7 +33,7 @@ def probes(values: Floats) -> Floats:
 
 
 def is_local(correlations: Floats, draws: int) -> bool:
-    """Say whether the (units, probes) correlations are strong for a few units, and nil for the rest."""
+    """Say whether (units, probes) correlations are strong for a few units and nil for the rest."""
     first, second = np.split(correlations**2, 2, axis=1)
     strength = first + second
     peak = strength.max(axis=0)
@@ -42,7 +42,9 @@ def is_local(correlations: Floats, draws: int) -> bool:
     chance = np.minimum(np.median(strength, axis=0) / np.log(2), 5 / draws) * len(strength)
     held = (strength * own).sum(axis=0)
     exclusive = held > 0.75 * (strength.sum(axis=0) - chance)
-    return bool(np.mean((peak > max(0.1, 40 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5)
+    return bool(
+        np.mean((peak > max(0.1, 40 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5
+    )
 
 
 def is_conditional(
@@ -67,7 +69,7 @@ def is_conditional(
         # Minus this covariance is the share of the effects' precision that `log_lik` supplies.
         squares = np.mean(standardised(effects) ** 2, axis=1)
         products = ((squares - squares.mean()) * (total - total.mean()))[:, None]
-        return known < 0.15 or 1 + products.mean() > 0.1 + 3 * mcse_mean(products, chain_lengths)[0]
+        return known < 0.15 or 1 + products.mean() > 0.1 + 3 * mcse_mean(products, chain_lengths)[0]  # type: ignore[no-any-return]
     noise = effects.var(axis=0).mean()
     shrinkage = noise / (noise + effects.mean(axis=0).var())
     # A prior that is as tight as the effects are spread is nearly this function of them.

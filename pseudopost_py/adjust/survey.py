@@ -98,7 +98,7 @@ class Survey(Dependence):
             factors[lonely] = 0
         if self.lonely_psu == "average":
             factors *= len(sizes) / max(1, np.sum(~lonely))
-        return factors
+        return factors  # type: ignore[no-any-return]
 
     def _fractions(self, strata: Ints, sizes: Ints) -> Floats:
         if self.fpc is None:
@@ -136,7 +136,7 @@ class ReplicateWeights(Dependence):
     replicates
         (rows, replicates) weights.
     weights
-        The full-sample weights, on the same scale. Leave out if `replicates` are multipliers of them.
+        The full-sample weights, on the same scale. Omit if `replicates` multiply them.
     kind
         Sets `scale` for R replicates: `"JK1"` (R − 1)/R; `"JKn"` 1, with `rscales`; `"BRR"` 1/R;
         `"Fay"` 1/(R (1 − rho)²); `"bootstrap"` 1/(R − 1); `"SDR"` 4/R.

@@ -15,7 +15,7 @@ from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.numerics.derivatives import Surface, differences, natural_scales, stencil
 from pseudopost_py.numerics.optimise import Optimum, climb
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Target
+from pseudopost_py.stan.target import Target, Term
 
 PointLike = CmdStanMLE | Mapping[str, Any]
 _VALUES_AT_ONCE = 1 << 22
@@ -35,7 +35,7 @@ class UnitTerms:
         self.rows_at_once = max(1, _VALUES_AT_ONCE // len(self.columns))
 
     def at(self, u: Floats, seed: int = 0) -> Floats:
-        """Return (rows, units). All rows share one seed, so random numbers cancel in differences."""
+        """Return (rows, units). Rows share a seed, so random numbers cancel in differences."""
         return self.program.constrain(u, self.columns, seeds=seed, strict=False)
 
     def total(self, u: Floats) -> Floats:
@@ -108,6 +108,19 @@ class Loss:
             return self.frame.surface(Target(self.likelihood.times(1 / self.likelihood.scale)))
         return Surface(lambda z: self.units.total(self.frame.unconstrained(z)))
 
+    def tempered(self, extra: float) -> Surface:
+        """Return the program's log density, Jacobian included, plus `extra` times the sum."""
+        whole = Term(self.units.program)
+        if self.likelihood:
+            more = self.likelihood.times(extra / self.likelihood.scale)
+            return self.frame.surface(Target([whole, *more]))
+        density = self.frame.surface(Target([whole]))
+        return (
+            Surface(lambda z: density.value(z) + extra * self.surface.value(z))
+            if extra
+            else density
+        )
+
     def optimum_from(self, start: Floats) -> Optimum:
         """Return the maximum, searching from `start`, and the negative Hessian there."""
         what = f"summed `{self.units.name}`"
@@ -118,7 +131,7 @@ class Loss:
         return self.optimum_from(self.frame.origin)
 
     def scores(self, z: Floats) -> Floats:
-        """Return the (units, free) gradients of the entries, checked against Stan's of their sum."""
+        """Return the (units, free) gradients of the entries, checked against Stan's total."""
         scores = differences(self.units.at(self.frame.unconstrained(stencil(z)))).T
         if not np.isfinite(scores).all():
             unit, axis = np.argwhere(~np.isfinite(scores))[0]
@@ -145,7 +158,7 @@ def unconstrained_point(program: Program, point: PointLike, option: str) -> Floa
     variables = point.stan_variables() if isinstance(point, CmdStanMLE) else point
     if not isinstance(variables, Mapping):
         raise InputError(f"`{option}` must be a CmdStanMLE or a mapping from parameters to values.")
-    parts = [np.empty(0)]
+    parts: list[Floats] = [np.empty(0)]
     for name, columns in program.parameters.variables.items():
         part = _flattened(variables[name]) if name in variables else np.empty(0)
         if len(part) != len(columns):

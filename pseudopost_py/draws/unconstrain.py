@@ -31,7 +31,7 @@ class FixedSum(NamedTuple):
 
 
 def parameter_values(program: Program, draws: Draws) -> Floats:
-    """Return the draws of the program's parameters, in its order; refuse draws of another shape."""
+    """Return the draws of the program's parameters, in its order; refuse other shapes."""
     wanted = program.parameters
     for variable, columns in wanted.variables.items():
         found = draws.names.variables.get(variable)

@@ -26,7 +26,8 @@ def ising_data(x: ArrayLike, magnitude_adj: float = 1.0, use_priors: bool = True
     if (wrong := ~np.isin(answers, (0, 1))).any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
-            f"`x` must be 0 or 1, but is {answers[row, column]} in row {row + 1}, column {column + 1}."
+            f"`x` must be 0 or 1, but is {answers[row, column]} "
+            f"in row {row + 1}, column {column + 1}."
         )
     n, p = answers.shape
     return {
@@ -65,7 +66,7 @@ def simulate_ising(
 
 
 def _common(n: int, alpha: Floats, beta: float, rng: np.random.Generator) -> Ints:
-    """Sample item by item, since the items to come depend on the earlier ones by their sum alone."""
+    """Sample item by item: the items to come depend on the earlier ones by their sum alone."""
     p = len(alpha)
     sums = np.arange(p + 1)
     # rest[j][s]: log of the total weight of items j, j + 1, ..., given that the earlier sum to s.
@@ -102,7 +103,7 @@ def _upper_triangle(beta: Floats, p: int) -> Floats:
         return np.triu(beta, 1)
     if beta.shape != (p * (p - 1) // 2,):
         raise InputError(
-            f"`beta` must be one number, {p * (p - 1) // 2} couplings or a symmetric {p} × {p} matrix."
+            f"`beta` must be one number, {p * (p - 1) // 2} couplings or a symmetric matrix."
         )
     upper = np.zeros((p, p))
     upper[np.triu_indices(p, 1)] = beta

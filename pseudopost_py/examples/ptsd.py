@@ -39,7 +39,7 @@ def analyse(seed: int = 1) -> Example:
     tables = [rows for _, rows in result.table.groupby("method", sort=False)]
     exact = PseudoPosterior(full).adjust(estimator="naive").table
     ours = [tables[0]["naive_se"], *(rows["se"] for rows in [*tables, exact])]
-    columns = {}
+    columns: dict[tuple[str, str], list[float]] = {}
     for (name, published), se in zip(PUBLISHED.items(), ours, strict=True):
         columns |= {(name, "here"): list(se), (name, "published"): published}
     return Example(result, pd.DataFrame(columns, index=list(exact["param"])))

@@ -11,7 +11,7 @@ from pseudopost_py.arrays import Floats
 def matrix_function(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
     """Apply `function` to the eigenvalues."""
     values, vectors = np.linalg.eigh(symmetric)
-    return (vectors * function(values)) @ vectors.T
+    return (vectors * function(values)) @ vectors.T  # type: ignore[no-any-return]
 
 
 def positive_part(symmetric: Floats) -> Floats:

@@ -52,7 +52,7 @@ def ess(values: Floats, chain_lengths: Sequence[int]) -> Floats:
         _autocorrelation_time(split_chains(values[:, at : at + _COLUMNS_AT_ONCE], chain_lengths))
         for at in range(0, values.shape[1], _COLUMNS_AT_ONCE)
     ]
-    return count / np.maximum(np.concatenate([np.empty(0), *times]), 1 / np.log10(count))
+    return count / np.maximum(np.concatenate([np.empty(0), *times]), 1 / np.log10(count))  # type: ignore[no-any-return]
 
 
 def mcse_mean(values: Floats, chain_lengths: Sequence[int]) -> Floats:

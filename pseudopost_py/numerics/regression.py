@@ -10,7 +10,7 @@ def standardised(values: Floats) -> Floats:
     centred = values - values.mean(axis=0)
     sd = np.sqrt(np.einsum("sk,sk->k", centred, centred) / (len(values) - 1))
     varies = sd > 1e-13 * np.abs(values[0])
-    return centred * (varies / np.where(varies, sd, 1))
+    return centred * (varies / np.where(varies, sd, 1))  # type: ignore[no-any-return]
 
 
 class Span:
@@ -26,7 +26,7 @@ class Span:
     def residual(self, y: Floats) -> Floats:
         """Return what the features do not explain of `y`."""
         y = y - y.mean(axis=0)
-        return y - self._features @ (self._root @ (self._root.T @ (self._features.T @ y)))
+        return y - self._features @ (self._root @ (self._root.T @ (self._features.T @ y)))  # type: ignore[no-any-return]
 
     def r_squared(self, y: Floats) -> Floats:
         """Return each column's R², adjusted for the number of features."""

@@ -1,6 +1,5 @@
 """`Program`: a compiled Stan program on one data set, evaluated on batches of rows."""
 
-import copy
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -14,10 +13,11 @@ from pseudopost_py.errors import StanError
 from pseudopost_py.stan.cache import build
 from pseudopost_py.stan.data import DataLike, as_data, encode
 from pseudopost_py.stan.names import Names, bracketed
-from pseudopost_py.stan.source import ModelLike, as_source
+from pseudopost_py.stan.source import ModelLike, Source, as_source
 from pseudopost_py.stan.workers import Loadable, Pool, Rejection
 
 _handles = itertools.count()
+_State = tuple[Source, dict[str, Any], dict[str, Any], int, Sequence[str]]
 
 
 class RejectedRow(StanError):
@@ -44,7 +44,7 @@ class Program:
 
     Evaluator processes start on first use and end on `close`, at the end of a `with` block, or
     with the object; a closed program starts them again. A program pickles as source and data,
-    and builds itself in the cache of whichever machine unpickles it.
+    and builds itself in the cache of whichever machine first evaluates it.
 
     Parameters
     ----------
@@ -64,14 +64,18 @@ class Program:
         seed: int | None = None,
         varying: Sequence[str] = (),
     ) -> None:
-        self.source = as_source(model)
-        built = build(self.source)
-        self.info = built.info
-        self.pool = Pool(built.evaluator)
-        self.seed = seed or 0
+        source = as_source(model)
+        self.__setstate__((source, build(source).info, as_data(data), seed or 0, varying))
+
+    def __getstate__(self) -> _State:
+        return self.source, self.info, self.data, self.seed, self.varying
+
+    def __setstate__(self, state: _State) -> None:
+        self.source, self.info, data, self.seed, varying = state
+        self.pool = Pool(self.source)
         self.data: dict[str, Any] = {}
         self._encoded: dict[str, bytes] = {}
-        self._set_data(as_data(data), varying)
+        self._set_data(data, varying)
 
     def _set_data(self, changes: Mapping[str, Any], varying: Sequence[str]) -> None:
         used = {name: value for name, value in changes.items() if name in self.info["inputs"]}
@@ -83,18 +87,11 @@ class Program:
 
     def with_data(self, changes: Mapping[str, Any], varying: Sequence[str] | None = None) -> Self:
         """Return this program with some data replaced. The two share their processes."""
-        other = copy.copy(self)
-        other.__dict__.pop("layout", None)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        vars(other).pop("layout", None)
         other._set_data(changes, self.varying if varying is None else varying)
         return other
-
-    def __copy__(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__)
-        return other
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.data, self.seed, self.varying)
 
     def close(self) -> None:
         """End the processes of this program and of those that share them."""

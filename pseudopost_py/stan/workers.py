@@ -16,8 +16,9 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, StanError
+from pseudopost_py.stan.cache import build
+from pseudopost_py.stan.source import Source
 
-_PIPE_BYTES = 1 << 20
 _CHUNK_VALUES = 1 << 20
 _CHUNK_SECONDS = 0.1
 _WORTH_SHARING_SECONDS = 0.002
@@ -92,13 +93,13 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                pipesize=_PIPE_BYTES,
                 process_group=0,
             )
         except OSError as error:
             raise StanError(
                 f"Cannot start the Stan evaluator: {error}. Delete {executable.parent} to rebuild."
             ) from error
+        self.executable = executable
         self.loaded: dict[int, weakref.ref[Loadable]] = {}
         self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
         if allowance := _allowance.get():
@@ -111,7 +112,8 @@ class Worker:
         rows = {key: np.array(a, np.float64, order="C", ndmin=2) for key, a in arrays.items()}
         shapes = " ".join(f"{key} {a.shape[0]} {a.shape[1]}" for key, a in rows.items())
         try:
-            send.write(b"".join([f"{verb} {len(text)} {shapes}\n".encode(), text, *(a.data for a in rows.values())]))
+            header = f"{verb} {len(text)} {shapes}\n".encode()
+            send.write(b"".join([header, text, *(a.data for a in rows.values())]))
             send.flush()
             height, width, length = map(int, replies.readline().split())
             values = np.empty((height, width))
@@ -157,10 +159,10 @@ def _rejection(text: str, offset: int = 0) -> Rejection:
 
 
 class Pool:
-    """The processes of one executable. They start when needed, and again after `close`."""
+    """The processes of one program. They start when needed, and again after `close`."""
 
-    def __init__(self, executable: Path) -> None:
-        self.executable = executable
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._reset()
 
     def _reset(self) -> None:
@@ -191,9 +193,10 @@ class Pool:
                 raise
 
     def _first(self, needed: Sequence[Loadable]) -> Worker:
+        executable = None if self._workers else build(self._source).evaluator
         start = time.perf_counter()
-        if not self._workers:
-            self._workers.append(Worker(self.executable))
+        if executable:
+            self._workers.append(Worker(executable))
         fresh = any(data.handle not in self._workers[0].loaded for data in needed)
         self._workers[0].load(needed)
         if fresh:
@@ -274,7 +277,7 @@ class Pool:
         if helpers == 1:
             drain(first)
             return
-        self._workers += [Worker(self.executable) for _ in range(helpers - len(self._workers))]
+        self._workers += [Worker(first.executable) for _ in range(helpers - len(self._workers))]
         with ThreadPoolExecutor(helpers) as threads:
             try:
                 jobs = [threads.submit(drain, worker) for worker in self._workers[:helpers]]

@@ -82,7 +82,7 @@ def test_a_factor_on_the_likelihood_is_measured_and_allowed_for(program, factor,
 @pytest.mark.parametrize("factor", [0.3, 0.85, 4.0])
 def test_without_a_model_a_factor_is_suspected_until_it_is_given(factor):
     case = fitted("glm", glm_data(X, Y, magnitude_adj=factor))
-    with pytest.warns(pp.PseudopostWarning, match="`model=`.*`lik_scale=`"):
+    with pytest.warns(pp.PseudopostWarning, match=r"`model=`.*`lik_scale=`"):
         assert keeps_spread(case.adjust("beta", with_model=False))
     rows = case.adjust("beta", with_model=False, lik_scale=factor)
     assert (rows["flag"] == "").all() and within_error(rows, ols(X, Y).bse, slack=0.02)
@@ -122,7 +122,7 @@ def test_weights_left_out_of_log_lik(weights):
     with pytest.raises(pp.InputError, match="not what was fitted"):
         fitted("glm", data).adjust()
     case = fitted("plain", data)
-    with pytest.warns(pp.PseudopostWarning, match="uses the data `w`.*`lik_scale=`"):
+    with pytest.warns(pp.PseudopostWarning, match=r"uses the data `w`.*`lik_scale=`"):
         assert keeps_spread(case.adjust())
     assert keeps_spread(case.adjust(with_model=False))
 
@@ -157,7 +157,7 @@ def test_quantile_regression_works_with_ij_and_refuses_hessians():
     # The density at the quantile is estimated from about √n units.
     assert_allclose(result.table["se"], asymptotic, rtol=2 * n**-0.25)
     for options in MLE, {"estimator": "ofs", "bread": "hessian_map"}, {"ij_method": "score"}:
-        with pytest.raises(pp.ComputationError, match='not smooth.*estimator="ij"'):
+        with pytest.raises(pp.ComputationError, match=r'not smooth.*estimator="ij"'):
             case.adjust(**options)
 
 
@@ -223,3 +223,9 @@ def test_the_report_of_checks(regression):
     report = pp.check_pl_requirements(regression.fit)
     assert report and "y_new[1]" in str(report) and "skipped" in str(report)
     assert "no `ll`" in str(pp.check_pl_requirements(regression.fit, name_lli="ll"))
+
+
+def test_draws_with_too_few_figures_are_reported():
+    mu = (1000 + np.random.default_rng(0).normal(0, 0.01, 500)).round(2)
+    with pytest.warns(pp.PseudopostWarning, match="sig_figs"):
+        pp.adjust_pseudo_posterior({"mu": mu}, estimator="naive")

@@ -101,6 +101,11 @@ def test_results_pickle_whole(result):
         pd.testing.assert_frame_equal(copy.influence(), original.influence())
 
 
+def test_a_pickled_result_opens_without_cmdstan(result, monkeypatch, tmp_path):
+    monkeypatch.setenv("CMDSTAN", str(tmp_path))
+    assert pickle.loads(pickle.dumps(result)).cov().equals(result.cov())
+
+
 def test_adjusted_draws_are_not_adjusted_again(result):
     with pytest.raises(pp.InputError, match="adjusted already"):
         pp.adjust_pseudo_posterior(result)

@@ -1,4 +1,4 @@
-"""The evaluator against CmdStan and against densities derived on paper, and its processes' lives."""
+"""The evaluator against CmdStan and densities derived on paper, and its processes' lives."""
 
 import gc
 import multiprocessing
@@ -57,7 +57,7 @@ def test_a_rejected_row_fails_alone_with_stans_message(program):
     points[70, 0] = -6
     target = Target([Term(program)])
     assert list(np.flatnonzero(np.isinf(target.log_density(points, strict=False)))) == [70]
-    with pytest.raises(RejectedRow, match="point 71: beta.1. is below the cutoff"):
+    with pytest.raises(RejectedRow, match=r"point 71: beta\[1\] is below the cutoff"):
         target.log_density(points)
 
 

@@ -14,6 +14,7 @@ from .adjust.result import AdjustedPosterior as AdjustedPosterior
 from .adjust.survey import ReplicateWeights as ReplicateWeights
 from .adjust.survey import Survey as Survey
 from .draws.posterior import Posterior as Posterior
+from .draws.to_arviz import to_arviz as to_arviz
 from .errors import ComputationError as ComputationError
 from .errors import InputError as InputError
 from .errors import PseudopostError as PseudopostError
@@ -35,6 +36,12 @@ from .report.modular_plots import plot_conditional_moments as plot_conditional_m
 from .report.modular_plots import plot_posteriors as plot_posteriors
 from .report.modular_plots import plot_semi_modular_path as plot_semi_modular_path
 from .report.modular_plots import plot_variance_split as plot_variance_split
+from .report.network import plot_ising_network as plot_ising_network
+from .report.page import write_report as write_report
+from .report.plots import plot_densities as plot_densities
+from .report.plots import plot_influence as plot_influence
+from .report.plots import plot_intervals as plot_intervals
+from .report.plots import plot_se_ratios as plot_se_ratios
 from .report.tables import format_table as format_table
 from .stan.bundled import bundled_data as bundled_data
 from .stan.bundled import bundled_model as bundled_model

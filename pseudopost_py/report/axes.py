@@ -1,0 +1,118 @@
+"""What all plots share: the axes, the colours, and the rows of a result that they show."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.draws.posterior import Posterior
+from pseudopost_py.draws.summary import summary_table
+from pseudopost_py.errors import InputError, check_choice
+from pseudopost_py.stan.names import Names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Chosen = str | Sequence[str] | None
+Result = AdjustedPosterior | Posterior | pd.DataFrame
+
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties under which a user's `$` is a dollar sign."""
+
+GREY = "#8a8f98"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MARKERS = "osD^v"
+
+
+def prepared(ax: "Axes | None", xlabel: str, ylabel: str = "", height: float = 3.6) -> "Axes":
+    """Label `ax`, or new axes of `height` inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+    ax.set_xlabel(xlabel, **LITERAL)
+    ax.set_ylabel(ylabel, **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend_above(ax: "Axes") -> None:
+    """Put the legend where it hides nothing."""
+    labels = ax.get_legend_handles_labels()[1]
+    columns = max(1, int(ax.bbox.width / ax.figure.dpi * 12) // (6 + max(map(len, labels))))
+    legend = ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize="small"
+    )
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+
+
+def styles(result: Result) -> dict[str, dict[str, Any]]:
+    """Return a colour and a marker for each method, the same in every plot of `result`."""
+    methods = list(rows_of(result)["method"].unique())
+    adjusted = [name for name in methods if not is_naive(name)]
+    return {name: {"color": GREY, "marker": "o"} for name in methods} | {
+        name: {"color": COLOURS[at % len(COLOURS)], "marker": _MARKERS[at % len(_MARKERS)]}
+        for at, name in enumerate(adjusted)
+    }
+
+
+def is_naive(method: str) -> bool:
+    return method.partition(".")[0] == "naive"
+
+
+def rows_of(result: Result, params: Chosen = None, methods: Chosen = None) -> pd.DataFrame:
+    """Return the chosen rows with a `method` column. An adjustment always has naive ones."""
+    if isinstance(result, Posterior):
+        table = result.table.assign(method=result.sample.origin)
+    elif isinstance(result, AdjustedPosterior):
+        table = _with_naive(result)
+    elif isinstance(result, pd.DataFrame) and {"param", "est", "se", "lo", "hi"} <= set(result):
+        table = result if "method" in result else result.assign(method="posterior")
+    else:
+        raise InputError("Pass a result, or a table with the columns param, est, se, lo and hi.")
+    if methods is not None:
+        known = list(table["method"].unique())
+        wanted = [methods] if isinstance(methods, str) else methods
+        table = table[table["method"].isin([m for w in wanted for m in _labels(w, known)])]
+    return select_rows(table, params)
+
+
+def select_rows(table: pd.DataFrame, params: Chosen) -> pd.DataFrame:
+    """Return the rows of variables or elements, in the order asked, within each method."""
+    if params is None:
+        return table
+    names = Names(table["param"].unique())
+    rank = {name: at for at, name in enumerate(names.take(names.select(params)))}
+    if not rank:
+        raise InputError("`params` is empty. Name a variable, or leave it out for all.")
+    table = table[table["param"].isin(rank)]
+    group = pd.factorize(table["method"])[0] if "method" in table else np.zeros(len(table))
+    return table.iloc[np.lexsort((table["param"].map(rank), group))]
+
+
+def one_name(table: pd.DataFrame) -> str:
+    """Return the one scalar that `table` is about."""
+    names = table["param"].unique()
+    if len(names) > 1:
+        raise InputError(
+            f"This plot shows one scalar, not {len(names)}. Name one, like {names[0]}."
+        )
+    return str(names[0])
+
+
+def _labels(wanted: str, known: Sequence[str]) -> list[str]:
+    starting = [name for name in known if name.startswith(f"{wanted}.")]
+    return starting or [check_choice("method", wanted, known)]
+
+
+def _with_naive(result: AdjustedPosterior) -> pd.DataFrame:
+    if any(map(is_naive, result.methods)):
+        return result.table
+    quantities = result.adjustment.quantities
+    naive = summary_table(quantities.names, quantities.values, result.ci_level)
+    naive = naive.assign(method="naive", naive_se=naive["se"], flag="")
+    return pd.concat([naive, result.table], ignore_index=True)

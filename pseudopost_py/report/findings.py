@@ -1,0 +1,121 @@
+"""A result's diagnostics, in plain words."""
+
+from collections.abc import Iterator
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.draws.posterior import Posterior
+from pseudopost_py.draws.summary import HIGH_RHAT, LOW_ESS
+from pseudopost_py.errors import listing
+from pseudopost_py.report.axes import is_naive
+from pseudopost_py.report.methods import chains_in_words
+from pseudopost_py.report.plots import se_ratios
+
+_MEANINGS = {
+    "pareto_k": "How heavy the tail of the importance weights is; lower is better.",
+    "k_threshold": "Reweighting alone is trusted when Pareto k is below this.",
+    "weights_ess": "How many equally weighted draws the weights are worth.",
+    "divergences": "Divergent transitions; there should be none.",
+    "divergent_chains": "Module two's chains that had a divergent transition.",
+    "unsettled_chains": "Module two's chains that had not settled; there should be none.",
+    "modes": "Modes found in module two's conditional posterior.",
+    "pilot_rhat": "Agreement of module two's long pilot chains; it should be near 1.",
+    "laplace_error": "Total variation between the conditional and its normal approximation.",
+    "importance_bias": "The share of the conditional that importance sampling misses.",
+    "proposals": "Importance proposals for each draw.",
+    "efficiency": "The mean effective share of those proposals.",
+    "prior_distance": "The gap between the parametric prior and its draws; over 0.05 is poor.",
+    "steps": "Parametric approximations in the chain of updates; their errors add up.",
+    "temperatures": "The steps from the old posterior, at 0, to the new, at 1.",
+    "gamma": "The share of feedback: 0 is the cut, and 1 the full posterior.",
+    "log_m_error": "The error of module two's log marginal likelihood.",
+    "converged": "Whether the shards came to agree.",
+}
+
+
+def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str]:
+    """Yield what the checks found, for `rows` with the naive ones among them."""
+    fit = result.adjustment.fit
+    if not fit.problems:
+        divergent = "no divergent transitions, " * ("divergent__" in fit.draws.names.position)
+        yield (
+            f"The sampling shows no problem: {chains_in_words(fit.draws.chain_lengths)}, "
+            f"{divergent}no R-hat above {HIGH_RHAT} and no effective sample size below {LOW_ESS} "
+            "among the quantities checked."
+        )
+    if (ratios := se_ratios(rows)).empty:
+        return
+    if fit.program:
+        yield f"The program and data are those of the fit: they reproduce {' and '.join(fit.compared)}."
+    else:
+        yield f"No program was given, so `{fit.name_lli}` could not be checked against it."
+    naive = rows[rows["method"].map(is_naive)].drop_duplicates("param").set_index("param")
+    for method, own in ratios.groupby("method", sort=False):
+        yield _change(str(method), own, rows.loc[own.index], naive)
+    noise = (ratios["mcse"] / ratios["se"]).max()
+    yield f"Another run of the sampler would move an adjusted SE by up to about {noise:.1%}."
+    effects = result.design_effects().dropna(subset="effective_units")
+    effects = effects[effects["param"].isin(ratios["param"]) & (effects["flag"] == "")]
+    if len(effects):
+        fewest = effects.iloc[effects["effective_units"].argmin()]
+        yield (
+            f"Of the adjusted SEs, that of {fewest['param']} rests on the fewest independent units "
+            f"or clusters: in effect {fewest['effective_units']:.0f}. With only a handful, an "
+            "adjusted SE is itself uncertain."
+        )
+
+
+def _change(method: str, ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.DataFrame) -> str:
+    ratio, top = ratios["est"], ratios["param"].iloc[ratios["est"].argmax()]
+    if len(ratio) == 1:
+        text = f"By {method}, the SE of {top} is {ratio.iloc[0]:.2f} times the naive one."
+    else:
+        text = (
+            f"By {method}, the SEs are {ratio.min():.2f} to {ratio.max():.2f} times the naive ones "
+            f"(median {ratio.median():.2f}; highest for {top})."
+        )
+    before, after = (
+        (table["lo"] * table["hi"] > 0).to_numpy() for table in (naive.loc[own["param"]], own)
+    )
+    for verb, changed in ("includes", before & ~after), ("excludes", after & ~before):
+        if changed.any():
+            text += f" Unlike the naive interval, it {verb} zero for {listing(own['param'][changed], 8)}."
+    return text
+
+
+def of_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
+    """Yield the precision of the rows in `table`, which has each mean's `mcse`."""
+    varies = table[table["se"] > 1e-12 * table["est"].abs()]
+    if "mcse" in table and len(noise := (varies["mcse"] / varies["se"]).dropna()):
+        yield (
+            f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
+            f"standard deviation (for {varies['param'][noise.idxmax()]})."
+        )
+    if result.sample.origin in ("cut", "semi-modular"):
+        yield (
+            "These are not the intervals of one Bayesian model: they limit on purpose what the "
+            "second module says about the shared variables."
+        )
+
+
+def numbers(result: Posterior) -> pd.DataFrame:
+    """Return the diagnostics that are single numbers or short lists, with what each means."""
+    rows = [
+        (name, text, _MEANINGS.get(name, ""))
+        for name, value in result.diagnostics.items()
+        if name != "warnings" and (text := _brief(value))
+    ]
+    return pd.DataFrame(rows, columns=["diagnostic", "value", "meaning"])
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Real):
+        return f"{value:.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
+    if isinstance(value, tuple | list):
+        return listing(map(_brief, value))
+    return value if isinstance(value, str) else ""

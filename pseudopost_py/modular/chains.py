@@ -15,7 +15,7 @@ from pseudopost_py.stan.target import Chains
 
 _MOST_DENSE = 100
 _CAREFUL_WARMUP = 300
-_STARTS_KEPT = 64
+_VALUES_KEPT = 10_000
 
 
 class Run(NamedTuple):
@@ -63,9 +63,10 @@ class Tuning(NamedTuple):
         # A step size absorbs a common change of scale from one φ to the next, but no other.
         shape = np.log(spread) - np.log(spread).mean(axis=1, keepdims=True)
         adapt_metric = stretch is None and bool(np.ptp(shape, axis=0).max() > np.log(4))
+        kept = np.clip(_VALUES_KEPT // spread.shape[1], 2, 64)
         return cls(
             phi=phi,
-            starts=pilot.draws[:, :: pilot.draws.shape[1] // _STARTS_KEPT],
+            starts=pilot.draws[:, :: pilot.draws.shape[1] // kept].copy(),
             spread=spread,
             correlation=_correlation_root(pilot.draws, spread),
             stretch=stretch,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +10,16 @@ import numpy as np
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.modular.anchors import Anchors, find_anchors
+from pseudopost_py.modular.batches import in_batches
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.plan import MOST_FOR_LAPLACE
 from pseudopost_py.modular.weighing import Weighed
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.numerics.proposals import Proposal, t_noise
-from pseudopost_py.parallel import run_tasks
 
 _SURVEY = 64
 _COUNTS = (16, 64, 256, 1024)
 _SMALL_ERROR = 0.03
-_VALUES_AT_ONCE = 1 << 21
 
 
 class Integral(NamedTuple):
@@ -105,16 +105,12 @@ class Feedback(NamedTuple):
 
     def log_values(self, phi: Floats, executor: Executor | None) -> Floats:
         """Return the sum at each row of `phi`; NaN where module two has no mode."""
-        tasks = []
-        for part in self.parts:
-            rows, (count, size) = part.rows(phi), part.integral.noise.shape
-            step = int(np.clip(_VALUES_AT_ONCE // (size * (count + size)), 16, 1000))
-            tasks += [
-                (part.integral, rows.take(slice(at, at + step))) for at in range(0, len(phi), step)
-            ]
-        values = run_tasks(_integrate, tasks, executor=executor, name="Batch", progress="m(w|φ)")
-        powers = np.array([part.power for part in self.parts])
-        total: Floats = powers @ np.concatenate(values).reshape(-1, len(phi))
+        total, unused = np.zeros(len(phi)), np.random.default_rng(0)
+        for power, rows, integral in self.parts:
+            count, size = integral.noise.shape
+            function, width = partial(_integrate, integral), size * (count + size)
+            values = in_batches(function, rows(phi), width, unused, executor, "m(w|φ)")
+            total += power * np.concatenate(values)
         return total
 
 
@@ -128,7 +124,5 @@ def _sum(parts: Sequence[Part], phi: Floats) -> Floats:
     return total
 
 
-def _integrate(task: tuple[Integral, Conditionals]) -> Floats:
-    integral, rows = task
-    with rows.program:
-        return integral.log_values(rows)[:, 0]
+def _integrate(integral: Integral, rows: Conditionals, _: np.random.Generator) -> Floats:
+    return integral.log_values(rows)[:, 0]

@@ -1,7 +1,5 @@
 """Refuse a conditional that has infinite mass."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats
@@ -25,36 +23,31 @@ def check_axes(rows: Conditionals, points: Floats) -> None:
         values = rows.log_density(points[:, None] + offsets).reshape(len(rows), 2, 2, len(axes))
         near, far = np.moveaxis(values + np.log(_RADII)[:, None], 2, 0)
         level = np.isfinite(near) & np.isfinite(far) & (far > near - 1e-6)
-        unbounded = level[:, 0] | level[:, 1]
-        if unbounded.any():
-            row = int(unbounded.any(axis=1).argmax())
-            _refuse(
-                rows, row, axes[unbounded[row]].sum(axis=0) > 0, "its density does not fall off"
-            )
+        _refuse(rows, level.sum(axis=1) @ axes > 0, "its density does not fall off")
 
 
 def check_chains(rows: Conditionals, draws: Floats) -> None:
     """Refuse (rows, k, d) NUTS draws that ran off, or that Stan gave up on."""
     with np.errstate(invalid="ignore"):
-        away = ~(np.ptp(draws, axis=1) < _RUNAWAY) | ~(np.abs(draws[:, -1]) < _RUNAWAY**2)
-    if away.any():
-        row = int(away.any(axis=1).argmax())
-        _refuse(rows, row, away[row], "its chain runs off to infinity")
+        away: Bools = ~(np.ptp(draws, axis=1) < _RUNAWAY) | ~(np.abs(draws[:, -1]) < _RUNAWAY**2)
+    _refuse(rows, away, "its chain runs off to infinity")
 
 
 def check_wandering(rows: Conditionals, draws: Floats, lost: Bools) -> None:
     """Refuse a conditional with no mode, if its chains reach overflow or are `lost` (rows, d)."""
     columns = np.arange(len(rows.program.parameters))
     values = np.abs(rows.constrain(draws[:, -20:], columns, np.random.default_rng(0)))
-    extreme = ((values > 1e100) | (values < 1e-100)).any(axis=(1, 2))
+    extreme = ((values > 1e100) | (values < 1e-100)).sum(axis=(1, 2)) > 0
     far = extreme[:, None] & (np.abs(draws[:, -20:]).max(axis=1) > 200) | lost
-    if far.any():
-        row = int(far.any(axis=1).argmax())
-        _refuse(rows, row, far[row], "it has no mode, and its chains wander without settling")
+    _refuse(rows, far, "it has no mode, and its chains wander without settling")
 
 
-def _refuse(rows: Conditionals, row: int, along: Bools, evidence: str) -> NoReturn:
-    names = rows.program.layout.unconstrained.take(rows.free[along]).variables
+def _refuse(rows: Conditionals, along: Bools, evidence: str) -> None:
+    """Raise for the first row that has a coordinate marked in the (rows, d) `along`."""
+    if not along.any():
+        return
+    row = np.argwhere(along)[0, 0]
+    names = rows.program.layout.unconstrained.take(rows.free[along[row]]).variables
     raise Improper(
         f"Module two's conditional posterior seems improper at draw {rows.numbers[row] + 1} of the "
         f"shared variables: {evidence} along {listing(f'`{name}`' for name in names)}. Give each "

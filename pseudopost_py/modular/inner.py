@@ -1,21 +1,21 @@
 """Draw η for every φ, as planned."""
 
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats, Ints
+from pseudopost_py.modular.batches import in_batches
 from pseudopost_py.modular.chains import drifting, run_chains
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_axes
-from pseudopost_py.modular.plan import EXACT_ENOUGH, METHODS, Plan, no_mode
+from pseudopost_py.modular.plan import EXACT_ENOUGH, METHODS, MOST_FOR_AUTO, Plan, no_mode
 from pseudopost_py.modular.weighing import Weighed
 from pseudopost_py.numerics.proposals import Proposal
-from pseudopost_py.parallel import run_tasks
 
 LAPLACE, IMPORTANCE, MCMC = range(len(METHODS))
-_VALUES_AT_ONCE = 1 << 21
 _FEW_PROPOSALS = 8
 _MOST_EXTENSIONS = 2
 
@@ -39,40 +39,21 @@ def draw_all(
     executor: Executor | None,
 ) -> tuple[Inner, Plan]:
     """Return the draws and the final plan, whose chains are longer if the first were too short."""
-    inner = _in_chunks(conditionals, plan, keep, rng, executor)
-    for _ in range(_MOST_EXTENSIONS):
+    size = conditionals.size
+    matrices = size * plan.evidence.modes if plan.anchors else size * (size <= MOST_FOR_AUTO)
+    for attempt in range(1 + _MOST_EXTENSIONS):
+        if attempt:
+            plan = plan._replace(tuning=plan.tuning.longer())
+        points = keep + (plan.tuning.length if plan.method == "mcmc" else 2 * plan.proposals)
+        draw, width = partial(_draw_batch, plan, keep), size * (points + matrices)
+        parts = in_batches(draw, conditionals, width, rng, executor, "Module two")
+        inner = Inner(*(np.concatenate(field) for field in zip(*parts, strict=True)))
         if not drifting(inner.drift):
             break
-        plan = plan._replace(tuning=plan.tuning.longer())
-        inner = _in_chunks(conditionals, plan, keep, rng, executor)
     return inner, plan
 
 
-def _in_chunks(
-    conditionals: Conditionals,
-    plan: Plan,
-    keep: int,
-    rng: np.random.Generator,
-    executor: Executor | None,
-) -> Inner:
-    """Split the rows by the size of the job alone, so that the workers cannot affect the draws."""
-    size, chains = conditionals.size, plan.method == "mcmc"
-    points = keep + (plan.tuning.length if chains else 2 * plan.proposals)
-    matrices = size * max(1, plan.evidence.modes) if size <= 100 or plan.anchors else 0
-    step = int(
-        np.clip(_VALUES_AT_ONCE // (size * (points + matrices)), 16, 500 if chains else 1000)
-    )
-    starts = range(0, len(conditionals), step)
-    tasks = [
-        (conditionals.take(slice(at, at + step)), plan, keep, own)
-        for at, own in zip(starts, rng.spawn(len(starts)), strict=True)
-    ]
-    parts = run_tasks(_draw_chunk, tasks, executor=executor, name="Batch", progress="Module two")
-    return Inner(*(np.concatenate(field) for field in zip(*parts, strict=True)))
-
-
-def _draw_chunk(task: tuple[Conditionals, Plan, int, np.random.Generator]) -> Inner:
-    rows, plan, keep, rng = task
+def _draw_batch(plan: Plan, keep: int, rows: Conditionals, rng: np.random.Generator) -> Inner:
     count, size = len(rows), rows.size
     inner = Inner(
         eta=np.empty((count, keep, size)),
@@ -82,16 +63,15 @@ def _draw_chunk(task: tuple[Conditionals, Plan, int, np.random.Generator]) -> In
         divergences=np.zeros(count),
         unsettled=np.zeros(count, bool),
     )
-    with rows.program:
-        if plan.anchors is None:
-            _by_nuts(inner, np.arange(count), rows, plan, *plan.tuning.borrow(rows, rng), rng)
-            return inner
-        modes = plan.anchors.modes_of(rows)
-        has_mode = modes.found.any(axis=1)
-        if len(lost := np.flatnonzero(~has_mode)):
-            _without_modes(inner, lost, rows.take(lost), plan, rng)
-        if len(found := np.flatnonzero(has_mode)):
-            _from_modes(inner, found, rows.take(found), plan, Proposal.at(modes.take(found)), rng)
+    if plan.anchors is None:
+        _by_nuts(inner, np.arange(count), rows, plan, *plan.tuning.borrow(rows, rng), rng)
+        return inner
+    modes = plan.anchors.modes_of(rows)
+    has_mode = modes.found.any(axis=1)
+    if len(lost := np.flatnonzero(~has_mode)):
+        _without_modes(inner, lost, rows.take(lost), plan, rng)
+    if len(found := np.flatnonzero(has_mode)):
+        _from_modes(inner, found, rows.take(found), plan, Proposal.at(modes.take(found)), rng)
     return inner
 
 

@@ -14,7 +14,7 @@ FEW_DIVERGENCES = 1e-3
 _LENGTH = 160
 _ACCEPT = (0.85, 0.95, 0.99)
 _MOST_CHECKED = 200
-_LONGEST_TIME = 20
+_TIMES_NEEDED = 20
 
 
 class Pilot(NamedTuple):
@@ -46,7 +46,8 @@ class Pilot(NamedTuple):
 
     @property
     def settled(self) -> bool:
-        return self.mixed and self.time < self.draws.shape[1] / (2 * _LONGEST_TIME)
+        long_enough = self.draws.shape[1] / 2 > _TIMES_NEEDED * self.time
+        return self.mixed and long_enough and self.divergent < FEW_DIVERGENCES
 
 
 def robust_spread(draws: Floats, axis: int) -> Floats:
@@ -64,7 +65,10 @@ def pilot_from_modes(
     With `apart` there are several modes, so two chains need not agree.
     """
     scale = np.repeat(roots, 2, axis=0)
-    return _run(rows, starts, scale, _LENGTH // 2, _LENGTH, _ACCEPT[0], apart, rng)
+    pilot = _run(rows, starts, scale, _LENGTH // 2, _LENGTH, _ACCEPT[0], apart, rng)
+    if apart and not pilot.settled:  # Chains from scratch could not be spread over the modes.
+        return _run(rows, starts, scale, 2 * _LENGTH, 4 * _LENGTH, _ACCEPT[1], apart, rng)
+    return pilot
 
 
 def pilot_from_scratch(rows: Conditionals, has_mode: bool, rng: np.random.Generator) -> Pilot:
@@ -95,7 +99,7 @@ def _lengthened(rows: Conditionals, has_mode: bool, rounds: int, rng: np.random.
         if not has_mode:
             spread = np.ptp(pilot.draws, axis=1)
             check_wandering(rows, pilot.draws, slow & (spread > 0.1 * spread.max()))
-        if slow or (pilot.settled and pilot.divergent < FEW_DIVERGENCES):
+        if slow or pilot.settled:
             break
         level += pilot.divergent >= FEW_DIVERGENCES
         starts = pilot.draws[:, length - 1 :: length]

@@ -11,7 +11,6 @@ from pseudopost_py.modular.chains import Tuning
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_axes
 from pseudopost_py.modular.pilot import (
-    FEW_DIVERGENCES,
     Pilot,
     pilot_from_modes,
     pilot_from_scratch,
@@ -77,7 +76,7 @@ def make_plan(conditionals: Conditionals, method: str, rng: np.random.Generator)
     anchors = find_anchors(survey, rng) if needs_mode or size <= MOST_FOR_AUTO else None
     if anchors and anchors.modes.found.any(axis=1).mean() > 0.75:
         return _with_modes(survey, anchors, method, rng)
-    rows = survey.take(np.resize(np.arange(len(survey)), _PILOT_ROWS))
+    rows = survey.take(np.resize(np.arange(len(survey)), np.clip(6000 // size, 3, _PILOT_ROWS)))
     pilot = pilot_from_scratch(rows, size > MOST_FOR_AUTO and not needs_mode, rng)
     if needs_mode:
         raise no_mode(method, "at many draws of the shared variables")
@@ -105,7 +104,7 @@ def _with_modes(
     main, modes = weighed.proposal.main, anchors.modes.found.shape[1]
     starts = weighed.resample(200, rng)[:, [0, -1]]
     pilot = pilot_from_modes(rows, starts, main.root, modes > 1, rng)
-    if modes == 1 and not (pilot.settled and pilot.divergent < FEW_DIVERGENCES):
+    if modes == 1 and not pilot.settled:
         pilot = pilot_from_scratch(rows, True, rng)
     at_pilot = Weighed.at(rows, weighed.proposal, pilot.draws)
     bias = resampling_bias(weighed.log_weights, at_pilot.log_weights, _PROPOSALS)

@@ -27,7 +27,8 @@ class Propagation:
     names, values
         The quantities, and their (draws of φ, draws of η, quantities) values.
     moments : pandas.DataFrame
-        `draw, param, mean, var, skew`: the conditional moments at each draw of φ.
+        `draw, param, mean, var, skew`: the conditional moments at each draw of φ, followed by a
+        rough Monte Carlo error of each.
     variance : pandas.DataFrame
         `Var(η) = E[Var(η|φ)] + Var(E[η|φ])` as `total = within + between`, with the `share` that
         is due to φ and the Monte Carlo error of both parts.
@@ -39,20 +40,13 @@ class Propagation:
 
     @cached_property
     def moments(self) -> pd.DataFrame:
-        mean = self.values.mean(axis=1)
-        offsets = self.values - mean[:, None]
-        squares = (offsets**2).mean(axis=1)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            skew = (offsets**2 * offsets).mean(axis=1) / squares**1.5
-        return pd.DataFrame(
-            {
-                "draw": np.repeat(self.shared.index, len(self.names)),
-                "param": np.tile(self.names, len(mean)),
-                "mean": mean.ravel(),
-                "var": self.values.var(axis=1, ddof=1).ravel(),
-                "skew": skew.ravel(),
-            }
-        )
+        count = len(self.values)
+        table = {"draw": np.repeat(self.shared.index, len(self.names)), "param": self.names * count}
+        batches = np.array([_moments(part) for part in np.array_split(self.values, 4, axis=1)])
+        errors = batches.std(axis=0, ddof=1) / np.sqrt(len(batches))
+        labels = ["mean", "var", "skew", "mcse_mean", "mcse_var", "mcse_skew"]
+        values = np.concatenate([_moments(self.values), errors]).reshape(len(labels), -1)
+        return pd.DataFrame({**table, **dict(zip(labels, values, strict=True))})
 
     @cached_property
     def variance(self) -> pd.DataFrame:
@@ -158,6 +152,15 @@ def single(names: Names, wanted: str) -> int:
             f"`{wanted}` has {len(columns)} elements. Name one, like {names[columns[0]]}."
         )
     return int(columns[0])
+
+
+def _moments(values: Floats) -> Floats:
+    """Return the (3, draws of φ, quantities) means, variances and skewnesses."""
+    mean = values.mean(axis=1)
+    offsets = values - mean[:, None]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        skew = (offsets**2 * offsets).mean(axis=1) / (offsets**2).mean(axis=1) ** 1.5
+    return np.array([mean, values.var(axis=1, ddof=1), skew])
 
 
 def _covariances(values: Floats) -> Floats:

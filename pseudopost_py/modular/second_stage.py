@@ -73,6 +73,11 @@ def upstream_stage(upstream: Draws, program: Program, settings: Settings) -> Fir
         and len(upstream.names.variables[name]) <= _MOST_CARRIED
     ]
     rows = evenly(len(upstream), settings.draws or len(upstream))
+    if len(rows) < 2:
+        raise InputError(
+            "`upstream` has a single draw; arrays must have their draws first. To hold the shared "
+            "variables at one value, set `draws=`."
+        )
     found = sampling_problems(upstream, {v: upstream.names.variables[v] for v in settings.shared})
     thinned = f"Used {len(rows)} of the {len(upstream)} upstream draws, evenly spaced."
     return FirstStage(

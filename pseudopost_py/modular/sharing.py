@@ -154,8 +154,8 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
         culprits = program.layout.unconstrained.take(first).variables or known
         raise InputError(
             f"The values of {listing(f'`{name}`' for name in culprits)} lie outside the bounds "
-            f"that the model declares. {str(error).partition(' Are these')[0]} Both modules must give "
-            "a shared variable the same constraints."
+            f"that the model declares. {str(error).partition(' Are these')[0]} "
+            "Both modules must give a shared variable the same constraints."
         ) from None
 
 

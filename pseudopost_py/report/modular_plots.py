@@ -39,9 +39,11 @@ def plot_conditional_moments(
     """
     word, by = _MOMENTS[check_choice("moment", moment, _MOMENTS)], propagation.driver(param, by)
     name = propagation.names[single(propagation.names, param)]
-    values = propagation.moments.loc[propagation.moments["param"] == name, moment]
+    rows = propagation.moments[propagation.moments["param"] == name]
     ax = _axes(ax, xlabel=by, ylabel=f"Conditional {word} of {name}")
-    ax.scatter(propagation.shared[by], values, s=8, alpha=0.5, linewidths=0)
+    noise = f"Monte Carlo error of a point: {np.sqrt((rows[f'mcse_{moment}'] ** 2).mean()):.2g}"
+    ax.scatter(propagation.shared[by], rows[moment], s=8, alpha=0.5, linewidths=0)
+    ax.set_title(noise, loc="right", fontsize="small")
     return ax
 
 

@@ -6,6 +6,12 @@ from modular.cut_cases import assert_follows, assert_mean, normal_phi, program, 
 from scipy import special, stats
 
 import pseudopost_py as pp
+from pseudopost_py.draws import as_draws
+from pseudopost_py.modular.diagnosis import problems
+from pseudopost_py.modular.inner import draw_all
+from pseudopost_py.modular.plan import make_plan
+from pseudopost_py.modular.sharing import condition_on
+from pseudopost_py.stan.program import Program
 
 
 def cut(data, upstream=None, **options):
@@ -34,11 +40,12 @@ def test_a_normal_conditional_needs_only_laplace():
     ids=["skewed", "very skewed", "wide", "t5", "t2", "cauchy"],
 )
 def test_auto_is_right_where_laplace_is_not(data, exact):
-    post = cut(data)
+    upstream = normal_phi(4000 if data["d"] < 10 else 500)
+    post = cut(data, upstream)
     assert post.method != "laplace"
     assert_follows(post.sample.values("x"), exact)
     with pytest.warns(pp.PseudopostWarning, match="Laplace approximation is off"):
-        rough = cut(data, method="laplace")
+        rough = cut(data, upstream, method="laplace")
     with pytest.raises(AssertionError):
         assert_follows(rough.sample.values("x"), exact)
 
@@ -91,7 +98,7 @@ def test_a_funnel():
 
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
 def test_scales_that_vary_by_orders_of_magnitude(method):
-    post = cut(shape_data(8, a=1e3, d=3), method=method)
+    post = cut(shape_data(8, a=1e3, d=3), normal_phi(1500), method=method)
     scales = np.array([1e-3, 1, 1e3]) * np.exp(np.outer(post.draws["phi"], [2, -2, 2]))
     assert_follows(post.sample.values("x") / scales, stats.logistic())
 
@@ -105,8 +112,8 @@ def test_more_parameters_than_laplace_is_tried_on():
 @pytest.mark.filterwarnings("ignore:.*divergent")
 @pytest.mark.parametrize("a", [1, 3])
 def test_an_undeclared_bound_loses_no_draw(a):
-    x = cut(shape_data(9, a=a), normal_phi(2000)).draws["x[1]"]
-    assert len(x) == 2000
+    x = cut(shape_data(9, a=a), normal_phi(1000)).draws["x[1]"]
+    assert len(x) == 1000
     assert_follows(x, stats.gamma(a))
 
 
@@ -127,3 +134,15 @@ def test_one_improper_draw_among_many_is_named():
 def test_too_many_parameters_for_a_hessian_are_refused_at_once():
     with pytest.raises(pp.ComputationError, match=r'limited to 500.*method="mcmc"'):
         cut(shape_data(1, d=501), method="laplace")
+
+
+def test_chains_that_are_too_short_are_seen_and_lengthened():
+    """Start every chain far out, with a plan that gives it no time to come back."""
+    rng, phi = np.random.default_rng(0), as_draws(normal_phi(1000, sd=1e-6))
+    with Program(program("shapes"), shape_data(3, a=4, d=2)) as module_two:
+        rows = condition_on(module_two, phi, ["phi"])
+        plan = make_plan(rows, "mcmc", rng)
+        tuning = plan.tuning._replace(starts=plan.tuning.starts + 30, warmup=0, length=6)
+        inner, final = draw_all(rows, plan._replace(anchors=None, tuning=tuning), 1, rng, None)
+    assert final.tuning.length > 6
+    assert problems(inner, final) or stats.kstest(inner.eta.ravel(), stats.t(4).cdf).pvalue > 1e-5

@@ -33,6 +33,7 @@ def test_conditional_moments():
     assert_mean(moments["mean"] - found.shared["phi"].to_numpy(), mean)
     assert_mean(moments["var"], var)
     assert_mean(moments["skew"], skew)
+    assert_mean((moments["var"] - var) ** 2 - moments["mcse_var"] ** 2, 0)
 
 
 def test_densities_and_ellipses_of_a_normal_conditional():

@@ -10,7 +10,7 @@ from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.numerics.mcmc import ess, rank_normalised
 
 CHAINS = 4
-_MOST_THINNING = 8
+_MOST_THINNING = 10
 _MOST_VALUES = 1 << 26
 
 
@@ -25,11 +25,13 @@ def fit(
 ) -> tuple[Floats, int]:
     """Return `count` or more draws of the `watched` coordinates, and the number of divergences.
 
-    A scout runs from each start, and `CHAINS` of them go on. They run again, thinned or with
+    A scout runs from each start, and `CHAINS` of them go on. They run again, thinner or with
     shorter steps, if they mix slowly or diverge.
     """
-    each, thin, accept = max(250, -(-count // CHAINS)), 1, 0.8
+    each = max(250, -(-count // CHAINS))
     most = int(np.clip(_MOST_VALUES // (CHAINS * each * chains.size), 1, _MOST_THINNING))
+    # Unthinned, NUTS learns spreads more slowly than its effective sample sizes admit.
+    thin, accept = min(2, most), 0.8
     run = chains.nuts(starts, rng, "Scout chains", warmup=300, draws=100, adapt_metric=True)
     check_chains(chains, run.draws)
     draws, chains = run.draws[_in_the_bulk(chains, run.draws)], chains.take(slice(CHAINS))
@@ -49,9 +51,9 @@ def fit(
         kept = draws[..., watched].reshape(CHAINS * each, len(watched))
         time = len(kept) / ess(rank_normalised(kept), (each,) * CHAINS).min()
         divergent = int(run.divergences.sum())
-        if time < 3 and not divergent:
+        if (time < 2 or thin == most) and not divergent:
             break
-        thin, accept = int(np.clip(time / 1.5, 1, most)), 0.98 if divergent else accept
+        thin, accept = int(np.clip(thin * time / 1.2, thin, most)), 0.98 if divergent else accept
     return kept, divergent
 
 

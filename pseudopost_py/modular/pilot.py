@@ -11,6 +11,7 @@ from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
 from pseudopost_py.stan.target import Chains
 
 FEW_DIVERGENCES = 1e-3
+_AT_A_WALL = 0.3
 _LENGTH = 160
 _ACCEPT = (0.85, 0.95, 0.99)
 _MOST_CHECKED = 200
@@ -47,7 +48,12 @@ class Pilot(NamedTuple):
     @property
     def settled(self) -> bool:
         long_enough = self.draws.shape[1] / 2 > _TIMES_NEEDED * self.time
-        return self.mixed and long_enough and self.divergent < FEW_DIVERGENCES
+        return self.mixed and long_enough and not self.needs_shorter_steps
+
+    @property
+    def needs_shorter_steps(self) -> bool:
+        # A wall, such as an undeclared bound, ends many trajectories however short their steps.
+        return FEW_DIVERGENCES <= self.divergent < _AT_A_WALL
 
 
 def robust_spread(draws: Floats, axis: int) -> Floats:
@@ -101,7 +107,7 @@ def _lengthened(rows: Conditionals, has_mode: bool, rounds: int, rng: np.random.
             check_wandering(rows, pilot.draws, slow & (spread > 0.1 * spread.max()))
         if slow or pilot.settled:
             break
-        level += pilot.divergent >= FEW_DIVERGENCES
+        level += pilot.needs_shorter_steps
         starts = pilot.draws[:, length - 1 :: length]
         scale = np.repeat(robust_spread(pilot.draws, 1), 2, axis=0)
     return pilot

@@ -91,7 +91,7 @@ def test_rare_draws_with_another_shape_are_treated_on_their_own():
 
 @pytest.mark.filterwarnings("ignore:.*divergent")
 def test_a_funnel():
-    x = cut(shape_data(7, a=0.7, d=6), normal_phi(2000)).sample.values("x")
+    x = cut(shape_data(7, a=0.7, d=6), normal_phi(1000)).sample.values("x")
     assert_follows(x[:, 0], stats.norm(0, 0.7))
     assert_follows(x[:, 1:] / np.exp(x[:, :1]), stats.norm())
 

@@ -210,7 +210,7 @@ def parametric_prior(
     # A t may be chosen for its tails alone, so a normal that fits excuses it.
     nearest = np.minimum(distances, _distances((x - moments.mean) / moments.sd, radii, np.inf))
     poor = nearest > POOR_FIT + 1.5 / np.sqrt(size)
-    labels = np.array([*prior.table.param, "their joint spread"])
+    labels = np.array([*prior.table.param, "the Mahalanobis distance"])
     problem = (
         f"A {family} fits the draws of {listing(labels[poor], 5)} poorly (distance "
         f"{prior.distance:.2f}), so it is a rough stand-in for that posterior. Keep the old data, "

@@ -81,7 +81,7 @@ def load_prior(path: str | os.PathLike[str]) -> ParametricPrior:
     if fields.get("version") != VERSION:
         raise InputError(
             f"The prior {path} has format version {fields.get('version')!r}, and this release "
-            f"reads version {VERSION}. Upgrade pseudopost-py."
+            f"reads version {VERSION}. Upgrade, or save it again."
         )
     try:
         return _prior(fields)

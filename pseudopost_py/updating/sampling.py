@@ -114,20 +114,17 @@ class Sampler:
         return Chains(*map(np.concatenate, zip(*done, strict=True)))
 
     def settle(self, density: Density, start: Start, warmup: int = 200) -> Start:
-        """Warm up from afar, for as long as it takes to learn the covariance."""
-        for _ in range(4):
-            run = self.chains(
-                density,
-                start.points,
-                draws=100,
-                warmup=warmup,
-                scale=start.scale,
-                adapt_metric=True,
-            )
+        """Warm up from afar, for as long as it takes to learn the covariance.
+
+        Early trees are kept short: they show a narrow ridge at a fraction of the cost.
+        """
+        for depth in 6, 7, 8, 10:
+            settings = {"draws": 100, "warmup": warmup, "max_depth": depth, "adapt_metric": True}
+            run = self.chains(density, start.points, scale=start.scale, **settings)
             start, size = _continued(run, start)
             if size > 40:
                 break
-            warmup = 400
+            warmup = max(warmup, 200)
         return start
 
     def sample(self, density: Density, start: Start, count: int) -> Sample:
@@ -176,7 +173,7 @@ def refined_scale(
 ) -> Floats:
     """Return a root of the covariance of draws that are worth `size` independent ones.
 
-    Correlations are measured in the `previous` root's frame, and shrunk as far as they are noise.
+    Correlations are measured in the `previous` root's frame, and kept where they pass noise.
     """
     log_weights = np.zeros(len(u)) if log_weights is None else log_weights
     weights, d = np.exp(normalised(log_weights)), u.shape[1]
@@ -186,14 +183,14 @@ def refined_scale(
     if d > _MOST_DENSE:
         return scale * _lengths(centred / scale)
     scale = np.diag(scale) if scale.ndim == 1 else scale
-    for _ in range(2):
-        z = np.linalg.solve(scale, centred.T).T
-        sd = _lengths(z)
-        cross = (z / sd).T @ (z / sd)
-        np.fill_diagonal(cross, 0)
-        kept = max(0, 1 - 1e-6 - d * (d - 1) / size / max((cross**2).sum(), 1e-300))
-        scale = (scale * sd) @ np.linalg.cholesky(np.eye(d) + kept * cross)
-    return scale
+    z = np.linalg.solve(scale, centred.T).T
+    sd, noise = _lengths(z), np.sqrt(d / size)
+    values, vectors = np.linalg.eigh((z / sd).T @ (z / sd))
+    # Noise alone spreads the eigenvalues over (1 ± noise)²; a low one must clear that widely.
+    lowest = max(max(1 - noise, 0) ** 4, 1e-3) if len(u) > 2 * d else 0
+    real = (values > (1 + noise) ** 2) | ((values < lowest) & (values > 1e-13))
+    root: Floats = (vectors * np.sqrt(np.where(real, values, 1))) @ vectors.T
+    return (scale * sd) @ root
 
 
 def _lengths(columns: Floats) -> Floats:

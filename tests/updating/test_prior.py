@@ -44,7 +44,7 @@ def test_moments_are_those_of_the_unconstrained_posterior():
 def test_the_distance_shows_a_poor_fit_and_a_t_repairs_heavy_tails():
     rng = np.random.default_rng(0)
     draws = {"mu": stats.t(3.5).rvs(8000, rng)}
-    with pytest.warns(pp.PseudopostWarning, match="fits the draws of mu"):
+    with pytest.warns(pp.PseudopostWarning, match="A normal fits the draws of .* poorly"):
         normal = prior_of(draws, shared="mu")
     assert normal.table.distance[0] == pytest.approx(
         stats.kstest(stats.zscore(draws["mu"], ddof=1), "norm").statistic

@@ -63,8 +63,8 @@ def loadtxt(paths):
 
 
 def pandas(paths):
-    for path in paths:
-        pd.read_csv(path, comment="#", engine="c")
+    for path in paths:  # `low_memory` makes wide files several times slower
+        pd.read_csv(path, comment="#", engine="c", low_memory=False)
 
 
 def adjust(paths):
@@ -107,7 +107,8 @@ def against_pandas(folder, parameters, units):
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         seconds, peak = pool.submit(with_peak, adjust, paths).result()
         print(f"  peak memory: {peak:.2f} GB", flush=True)
-        compare("adjusting", seconds, "pandas", pool.submit(with_peak, pandas, paths).result()[0])
+        one_file = pool.submit(with_peak, pandas, paths[:1]).result()[0]
+    compare("adjusting", seconds, "pandas (one file, times 4)", 4 * one_file)
 
 
 CASES = {

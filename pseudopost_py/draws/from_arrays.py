@@ -30,7 +30,8 @@ def real_array(values: Any, what: str) -> Floats:
 def flatten(name: str, values: NDArray[Any]) -> tuple[list[str], Floats]:
     """Turn a (draws, ...) array into named columns, in the order of Stan's CSV files.
 
-    The first index runs fastest. Complex numbers and tuples are as cmdstanpy gives them.
+    The first index runs fastest. Complex numbers and tuples are as cmdstanpy gives them. A
+    slot follows a colon, as in a CSV header, since `t.1` alone would be read as `t[1]`.
     """
     ranges = [[str(at + 1) for at in range(size)] for size in reversed(values.shape[1:])]
     indices = [index[::-1] for index in product(*ranges)]
@@ -42,7 +43,7 @@ def flatten(name: str, values: NDArray[Any]) -> tuple[list[str], Floats]:
     if not (values.size and isinstance(values[0, 0], tuple | np.void)):
         return names, real_array(values, f"`{name}`")
     return side_by_side(
-        flatten(f"{element}.{slot + 1}", _slot(column, slot))
+        flatten(f"{element}:{slot + 1}", _slot(column, slot))
         for element, column in zip(names, values.T, strict=True)
         for slot in range(len(column[0]))
     )

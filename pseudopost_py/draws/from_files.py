@@ -14,7 +14,7 @@ from pseudopost_py.draws.table import Draws, InMemory, Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import draw_lines, read_rows
-from pseudopost_py.stan.names import Names, bracketed
+from pseudopost_py.stan.names import Names
 
 STREAM_ABOVE = 256 << 20
 """Bytes of text above which wide variables stay in the files."""
@@ -55,8 +55,6 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
 
 
 def _variables(header: Header, labels: frozenset[str]) -> tuple[Names, Ints]:
-    if header.from_stan and not any("[" in name for name in header.columns):
-        return Names(map(bracketed, header.columns)), np.arange(len(header.columns))
     where = f"{header.path}, line {header.line},"
     if all(_is_number(name) for name in header.columns if name) and not _counts(header.columns):
         raise InputError(f"{where} has numbers where names should be. Add a row of column names.")

@@ -13,7 +13,7 @@ import pandas as pd
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError, PseudopostWarning, listing
 from pseudopost_py.stan.csv_header import approximation_in
-from pseudopost_py.stan.names import Names, bracketed, indices_of
+from pseudopost_py.stan.names import Names, bracketed, indices_of, variable_of
 
 CHAIN = (".chain", "chain__", "chain", "Chain", "chains", "chain_id")
 ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "Iteration", "iter", "draw")
@@ -23,6 +23,7 @@ COUNTER = ("X", "index", "draws", "sample")
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 # R's read.csv turns `Sigma[1,2]` into `Sigma.1.2.`.
 _DOTTED = re.compile(r"\w+(?:[.:](?:\d+|real|imag))+\.?")
+_UNIT = re.compile(r"log_lik(?:\.\d+)+")
 _SLOT = re.compile(r":(?=\d+(?:[\[:]|$))")  # cmdstanr keeps the colon of `pair:2[1]`
 
 
@@ -82,21 +83,24 @@ def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) ->
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{where} has more than one column named {listing(twice)}. Keep one.")
     order = np.concatenate([_column_major(names, found) for found in names.variables.values()])
-    names = names.take(order)
+    if (np.diff(order) != 1).any():
+        names = names.take(order)
     _check_units(names, where)
     return names, np.array(kept)[order]
 
 
 def _bracket(given: list[str]) -> Names:
     if any("[" in name for name in given):  # then `pair.1` is a tuple's slot
+        # But R's `cbind(draws, log_lik = ...)` numbers the units in that way.
+        given = [bracketed(name) if _UNIT.fullmatch(name) else name for name in given]
         return Names(_SLOT.sub(".", name.replace(", ", ",")) for name in given)
     present = {name.rstrip(".") for name in given}
 
     def is_element(name: str) -> bool:
         stem = name.partition(".")[0]
-        decimal = stem[-1:].isdigit() and ":" not in stem  # as in brms's `b_dose0.5`
-        if name.count(".") == 1 and decimal and not {f"{stem}.1", f"{stem}.real"} & present:
-            return False
+        decimal = stem[-1:].isdigit() and ":" not in name and name.count(".") == 1
+        if decimal and not {f"{stem}.1", f"{stem}.real"} & present:
+            return False  # as in brms's `b_dose0.5`
         return _DOTTED.fullmatch(name) is not None
 
     return Names(bracketed(name.rstrip(".")) if is_element(name) else name for name in given)
@@ -105,6 +109,9 @@ def _bracket(given: list[str]) -> Names:
 def _column_major(names: Names, columns: Ints) -> Ints:
     """Sort numbered axes by number, and labelled ones by first appearance."""
     own = names.take(columns)
+    stem = variable_of(own[0])
+    if len(own) == 1 or all(name == f"{stem}[{at}]" for at, name in enumerate(own, 1)):
+        return columns
     indices = [indices_of(name) for name in own]
     plain = all(name.endswith("]") and name.count("[") == 1 for name in own)
     if not plain or len(set(map(len, indices))) > 1 or indices[0][-1:] in ([], ["real"], ["imag"]):

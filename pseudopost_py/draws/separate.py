@@ -1,6 +1,7 @@
 """A `log_lik` that comes apart from its fit, and must line up with it draw by draw."""
 
 from collections.abc import Mapping
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,11 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
             "The `log_lik` table is not in chain order and the fit has no such chain labels, so "
             "their rows cannot be matched. Give both a chain column, or neither."
         )
+    if _out_of_order(chosen):
+        raise InputError(
+            f"The `log_lik` table's columns are numbered out of order ({listing(chosen, 4)}), so "
+            "it is unclear which unit each is. Sort them, or pass an array in the data's order."
+        )
     columns = np.concatenate([variables[name] for name in chosen])
     values = table.store.columns(columns)
     for column in columns[_are_labels(values)][:1]:
@@ -89,6 +95,16 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
             "to label the rows. Remove it: every column counts as a unit."
         )
     return _lined_up(values, table.chain_lengths, draws)
+
+
+def _out_of_order(names: list[str]) -> bool:
+    """Say whether names like V1, V10, V2 count the columns, but not in order."""
+    ends = [name[len(name.rstrip(digits)) :] for name in names]
+    if not all(ends):
+        return False
+    numbers = [int(end) for end in ends]
+    counting = list(range(min(numbers), min(numbers) + len(numbers)))
+    return counting[0] < 2 and numbers != counting and sorted(numbers) == counting
 
 
 def _are_labels(values: Floats) -> Bools:

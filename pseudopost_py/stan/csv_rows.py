@@ -5,6 +5,7 @@ into one long array of cells and converts that, correctly rounded and outside th
 """
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +21,7 @@ from pseudopost_py.stan.csv_header import Header, opened
 
 BATCH_BYTES = 1 << 19
 _THREADS = min(4, os.cpu_count() or 1)
+_SPREADSHEET_ERROR = re.compile(rb"#[A-Z/0]+[!?]?(?:,|\s*$)")  # such as #N/A: a row, not a comment
 
 
 class Batch(NamedTuple):
@@ -61,7 +63,7 @@ def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
         for number, line in enumerate(file, 1):
             if number <= header.line or not line.lstrip(b", \t\r\n"):
                 continue
-            if line.startswith(b"#"):
+            if line.startswith(b"#") and not _SPREADSHEET_ERROR.match(line):
                 finished |= b"Elapsed Time" in line
                 if b"Adaptation terminated" in line:
                     warmup = 0

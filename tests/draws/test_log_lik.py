@@ -63,6 +63,7 @@ def test_stan_files(tmp_path):
         (LOG_LIK.reshape(4, 100, 30), "chains of 100, 100, 100, 100"),
         (np.where(LOG_LIK[4, 2] == LOG_LIK, np.nan, LOG_LIK), "unit 3 in draw 5"),
         (pd.DataFrame(LOG_LIK).assign(row=range(400)), "column `row`"),
+        (FORMS["R's columns"].sort_index(axis=1), "out of order .V1, V10"),
         (xr.Dataset({"y": LABELLED, "z": LABELLED}), "holds y, z"),
     ],
 )

@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from pseudopost_py.stan import csv_rows
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 HEADER_LINE, FIRST_ROW = 19, 23
+SAMPLES = Path(__file__).parent / "samples"
 
 FORMS = {
     "plain": {},
@@ -42,6 +44,7 @@ FORMS = {
     "byte order mark": {"edit": lambda text: "\ufeff" + text},
     "no footer": {"edit": lambda text: text.removesuffix(FOOTER)},
     "unequal chains": {"tables": [TABLE[:230], TABLE[230:]]},
+    "sorted columns": {"tables": [t.sort_index(axis=1) for t in HALVES]},
     "inf and nan": {"tables": [t.assign(a=np.inf, b=-np.inf, c=np.nan) for t in HALVES]},
 }
 
@@ -231,3 +234,19 @@ def test_other_methods_are_not_draws(data, tmp_path, method):
     for given in other, tmp_path:
         with pytest.raises(pp.InputError, match=r"holds .*Pass the draws from Stan's `sample`"):
             adjusted(given)
+
+
+def test_files_written_by_rstan_hold_the_draws_that_r_exports():
+    exported = pd.read_csv(SAMPLES / "posterior_draws_df.csv", index_col=0).iloc[:, :-3]
+    for fit in SAMPLES / "rstan_[12].csv", SAMPLES / "posterior_draws_df.csv":
+        draws = as_draws(fit)
+        assert draws.chain_lengths == (4, 4)
+        np.testing.assert_allclose(draws.values(list(exported)), exported, rtol=1e-5)
+    with pytest.raises(pp.InputError, match=r"vb\.csv holds .*variational"):
+        as_draws(SAMPLES / "rstan_vb.csv")
+
+
+def test_a_file_written_by_cmdstan_2_26():
+    draws = as_draws(SAMPLES / "cmdstan_2.26.csv")
+    assert list(draws.values("theta")[:, 0]) == [0.128577, 0.444398, 0.301267, 0.386673]
+    assert (draws.seed, draws.stan_version) == (3713248147, (2, 26, 1))

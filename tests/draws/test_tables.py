@@ -36,6 +36,7 @@ TABLES = {
     "through read.csv": POSTERIOR.rename(columns=lambda c: dotted(c) + "." * ("[" in c)).assign(
         X=COUNT
     ),
+    "mixed names": POSTERIOR.rename(columns=lambda c: dotted(c) if "log_lik" in c else c),
     "spaces in brackets": POSTERIOR.rename(columns=lambda c: c.replace(",", ", ")),
     "missing elsewhere": POSTERIOR.assign(a=np.nan, b=np.inf, c=True),
     "nullable types": POSTERIOR.convert_dtypes(),
@@ -69,6 +70,12 @@ def test_as_r_writes(tmp_path):
     assert_clean(tmp_path / "a.csv")
     np.savetxt(tmp_path / "b.csv", TABLE, delimiter=",", header=",".join(TABLE), comments="")
     assert_clean(tmp_path / "b.csv")
+
+
+def test_a_spreadsheet_error_is_not_a_comment(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n# remark, in words\n#DIV/0!,3\n")
+    with pytest.raises(pp.InputError, match="line 4: '#DIV/0!' in column `a`"):
+        as_draws(tmp_path)
 
 
 def test_named_chains():
@@ -189,7 +196,9 @@ def test_complex_numbers_and_tuples_as_cmdstanpy_gives_them(as_objects):
         assert [draws.names.shape(name) for name in draws.variables] == [(), (2, 3), (), (2, 2)]
 
 
-def test_tuples_as_cmdstanr_names_them():
+def test_slots_are_not_taken_for_indices():
+    assert as_draws({"t": np.fromiter([(1, 2), (3, 4)], object)}).names == ("t.1", "t.2")
+    assert as_draws(pd.DataFrame([[1, 2]], columns=["t:1", "t:2"])).names == ("t.1", "t.2")
     draws = as_draws(pd.DataFrame([[1, 2, 3]], columns=["t:1", "t:2[1]", "t:2[2]"]))
     assert draws.names == ("t.1", "t.2[1]", "t.2[2]")
 

@@ -7,7 +7,7 @@ from html import escape
 
 import pandas as pd
 
-_IN_UNITS_OF_SE = ("est", "se", "lo", "hi", "naive_se", "mcse")
+_IN_UNITS_OF_SE = ("est", "se", "lo", "hi", "naive_se", "mcse", "approximation_error")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MOST_ROWS = 40
 

@@ -1,7 +1,7 @@
 """What each subcommand does. Each returns its exit status and the text for stdout."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -15,7 +15,9 @@ from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.inputs import Inputs, flags, given
 from pseudopost_py.cli.outputs import FAILED, Outputs
 from pseudopost_py.cli.saved import draws_csv, read_fit
+from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, check_choice, check_level
+from pseudopost_py.stan.names import variable_of
 
 Done = tuple[int, str]
 
@@ -43,7 +45,7 @@ def _example(name: str) -> Any:
 
 def _fit_options(args: Namespace, inputs: Inputs) -> dict[str, Any]:
     """Return the keyword arguments that `check` and `adjust` share."""
-    options = given(args, "model", "data", "name_lli", "lik_scale")
+    options = given(args, "model", "name_lli", "lik_scale") | inputs.stan_data
     options["dependence"] = inputs.dependence()
     if args.model is None and inputs.data_used:
         del options["data"]
@@ -80,23 +82,25 @@ def adjust(args: Namespace, console: Console) -> Done:
     from pseudopost_py.adjust import methods
     from pseudopost_py.adjust.functions import adjusted_posterior
 
-    chosen = given(args, "estimator", "bread", "meat", "ci", "ij_method")
-    valid = (
-        methods.ESTIMATORS,
-        methods.BREADS,
-        methods.MEATS,
-        methods.INTERVALS,
-        methods.IJ_METHODS,
-    )
-    for option, choices in zip(
-        ("estimator", "bread", "meat", "ci", "ij_method"), valid, strict=True
-    ):
-        if option in chosen:
-            methods.choices(option, chosen[option], choices)
+    valid: dict[str, Sequence[str] | dict[str, str]] = {
+        "estimator": methods.ESTIMATORS,
+        "bread": methods.BREADS,
+        "meat": methods.MEATS,
+        "ci": methods.INTERVALS,
+        "ij_method": methods.IJ_METHODS,
+    }
+    chosen = given(args, *valid)
+    for option, values in chosen.items():  # now, rather than after a minute of compiling
+        methods.choices(option, values, valid[option])
     inputs = Inputs(args)
     options = _fit_options(args, inputs) | chosen | _common(args, "score_draws", "keep_prior")
     options |= {k: inputs.point(v) for k, v in given(args, "opt", "opt_map", "init").items()}
     fit, outputs = _chains(args, inputs, console)
+    if args.command == "report" and fit.origin in ("cut", "semi-modular"):
+        raise InputError(
+            f"These are the draws of a {fit.origin} posterior, which cannot be adjusted. For its "
+            "report, give `pseudopost cut` an --output that ends in .html."
+        )
     result = adjusted_posterior(fit, args.params, bounds=dict(args.bounds or ()) or None, **options)
     return outputs.deliver(result, result.table)
 
@@ -108,14 +112,18 @@ def _common(args: Namespace, *others: str) -> dict[str, Any]:
 
 
 def cut(args: Namespace, console: Console) -> Done:
-    options = _common(args, "model", "shared", "method", "draws") | {"data": args.data}
+    inputs = Inputs(args)
+    options = (
+        _common(args, "model", "shared", "method", "draws") | {"data": None} | inputs.stan_data
+    )
     partial = given(args, "rate", "kind", "module_two")
     args.fit += args.upstream or ()
     if args.gamma is None and partial:
         raise InputError(f"{flags(partial)} is for a semi-modular posterior, and needs --gamma.")
     if args.gamma is None and not args.fit:
         raise InputError("Give module one's CSV files before the options, or give --gamma.")
-    upstream, outputs = _chains(args, Inputs(args), console)
+    upstream, outputs = _chains(args, inputs, console)
+    _check_variables(args, upstream)
     if args.gamma is None:
         result = pp.cut_posterior(upstream, **options)
     else:
@@ -125,16 +133,29 @@ def cut(args: Namespace, console: Console) -> Done:
     return _deliver_posterior(args, result, outputs, {})
 
 
+def _check_variables(args: Namespace, upstream: Draws | None) -> None:
+    """Find a misspelt --params before the sampling, which knows nothing of it."""
+    from pseudopost_py.stan.cache import build
+    from pseudopost_py.stan.source import as_source
+
+    info = build(as_source(args.model)).info
+    blocks = ("parameters", "transformed parameters", "generated quantities")
+    known = [name for block in blocks for name in info[block]]
+    known += upstream.variables if upstream else ()
+    for name in args.params or ():
+        check_choice("variable", variable_of(name), dict.fromkeys(known))
+
+
 def update(args: Namespace, console: Console) -> Done:
-    options = _common(args, "model", "data", "all_data", "new_data", "shared", "method", "draws")
-    options |= given(args, "family", "df", "name_lli")
+    inputs = Inputs(args)
+    options = _common(args, "model", "shared", "method", "draws", "family", "df", "name_lli")
+    options |= inputs.stan_data
     if args.name_lli == "none":
         options["name_lli"] = None
     # A saved result keeps everything, since the next step may need it.
     options |= given(args, *([] if args.save_draws else ["params"]))
     if (args.all_data is None) == (args.new_data is None) or (args.all_data and not args.data):
         raise InputError("Give --data (what the fit saw) with --all-data, or give --new-data.")
-    inputs = Inputs(args)
     if len(args.fit) == 1 and args.fit[0].lower().endswith(".json"):
         prior, args.fit = inputs.add(args.fit[0], "prior"), []
         fit, outputs = prior, _chains(args, inputs, console)[1]
@@ -144,7 +165,7 @@ def update(args: Namespace, console: Console) -> Done:
     if args.save_prior:
         from pseudopost_py.updating.prior_file import to_json
 
-        latest = args.all_data or args.new_data
+        latest = options["all_data" if args.all_data else "new_data"]
         shape = given(args, "model", "shared", "family", "df")
         saved[args.save_prior] = to_json(pp.fit_prior(result, data=latest, **shape))
     return _deliver_posterior(args, result, outputs, saved)
@@ -153,13 +174,11 @@ def update(args: Namespace, console: Console) -> Done:
 def _deliver_posterior(
     args: Namespace, result: Any, outputs: Outputs, saved: dict[str, str]
 ) -> Done:
+    from pseudopost_py.report.axes import select_rows
+
     if args.save_draws:
         saved[args.save_draws] = draws_csv(result.sample)
-    table = result.table
-    if args.params:
-        table = table.set_index("param").loc[result.sample.frame(args.params).columns]
-        table = table.reset_index(names="param")
-    return outputs.deliver(result, table, saved)
+    return outputs.deliver(result, select_rows(result.table, args.params), saved)
 
 
 COMMANDS: dict[str, Callable[[Namespace, Console], Done]] = {

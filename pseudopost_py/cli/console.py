@@ -1,6 +1,7 @@
 """What the command says on stderr: progress, notes, each warning once, and errors."""
 
 import logging
+import os
 import re
 import sys
 import warnings
@@ -31,6 +32,9 @@ class Console(logging.Handler):
         # cmdstanpy adds its own handler only to a logger that has none.
         self._attach("cmdstanpy", logging.NullHandler(), logging.CRITICAL)
         self._attach("pseudopost_py", self, logging.INFO)
+        if self.quiet and "TQDM_DISABLE" not in os.environ:
+            os.environ["TQDM_DISABLE"] = "1"  # tqdm reads it when first imported
+            self._stack.callback(os.environ.pop, "TQDM_DISABLE")
         return self
 
     def __exit__(self, *_: object) -> None:

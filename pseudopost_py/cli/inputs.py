@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +44,8 @@ class Inputs:
         single = ("model", "module_two", "data", "all_data", "new_data", "opt", "opt_map", "init")
         for role, path in given(args, *single).items():
             self.add(path, role.replace("_", " "))
+        paths = given(args, "data", "all_data", "new_data")
+        self.stan_data = {option: as_data(path) for option, path in paths.items()}
 
     def add(self, path: str | Path, role: str) -> Path:
         """Record a file, having checked that it can be read."""
@@ -103,19 +104,15 @@ class Inputs:
             return ReplicateWeights(self._matrix(options.pop("replicates")), **options)
         return Survey(**options) if design else None
 
-    @cached_property
-    def _data(self) -> dict[str, Any]:
-        self.data_used = True
-        return as_data(self.args.data)
-
     def values(self, source: str) -> Any:
         """Return a variable of the Stan data, or a column of a CSV file."""
         path, column = _split(source)
         if path:
             return read_ids(self.add(path, "design"), column)
-        if source in self._data:
-            return self._data[source]
-        known = f"--data has {listing(self._data, 40)}" if self.args.data else "there is no --data"
+        if source in (data := self.stan_data.get("data", {})):
+            self.data_used = True
+            return data[source]
+        known = f"--data has {listing(data, 40)}" if self.args.data else "there is no --data"
         raise InputError(
             f"Cannot find `{source}`: {known}. Name a variable of the Stan data, or a column of a "
             "CSV file as FILE.csv:COLUMN."
@@ -143,7 +140,7 @@ class Inputs:
                 f"No column of {path} matches `{pattern}`; it has {listing(header.columns)}."
             )
         try:
-            table = pd.read_csv(header.path, skiprows=header.line - 1, float_precision="round_trip")
+            table = pd.read_csv(header.path, skiprows=header.line - 1)
         except ValueError as error:
             raise InputError(f"Cannot read {path}: {str(error).strip()}.") from error
         return table.iloc[:, chosen]

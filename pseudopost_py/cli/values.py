@@ -12,8 +12,8 @@ _BOUND = re.compile(r"(.+)=\(?([^:,]*)[:,]([^:,)]*)\)?")
 class Listed(Action):
     """Collects repeated, space-separated and comma-separated values. `Sigma[1,2]` is one."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, nargs="+", **kwargs)
+    def __init__(self, option_strings: list[str], dest: str, **settings: Any) -> None:
+        super().__init__(option_strings, dest, nargs="+", **settings)
 
     def split(self, text: str) -> list[Any]:
         return [part.strip() for part in re.split("," + _OUTSIDE_BRACKETS, text) if part.strip()]

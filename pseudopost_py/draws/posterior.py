@@ -52,9 +52,11 @@ class Posterior:
 
     @property
     def heading(self) -> str:
+        origin = self.sample.origin
+        kind = {"update": "Updated", "shards": "Sharded"}.get(origin, origin.capitalize())
         return (
-            f"{self.sample.origin.capitalize()} posterior by {self.method}: {len(self.sample)} "
-            f"draws, {100 * self.ci_level:g}% intervals"
+            f"{kind} posterior by {self.method}: {len(self.sample)} draws, "
+            f"{100 * self.ci_level:g}% intervals"
         )
 
     def __repr__(self) -> str:

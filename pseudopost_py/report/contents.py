@@ -1,5 +1,6 @@
 """What the report says of each kind of result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, singledispatch
 from typing import Any
@@ -25,6 +26,7 @@ from pseudopost_py.updating.prior import ParametricPrior
 
 _CLOSE_UPS = 2
 _MOST_PATHS = 8
+_BESIDE = ("mcse", "ess", "approximation_error")
 
 
 @dataclass
@@ -103,7 +105,10 @@ def _comparisons(result: AdjustedPosterior | pd.DataFrame, params: Chosen) -> li
 
 
 def _close_ups(result: AdjustedPosterior, names: list[str]) -> Figures:
-    plots = {"Densities of": plot_densities, "Influences on": plot_influence}
+    plots: dict[str, Callable[..., Any]] = {
+        "Densities of": plot_densities,
+        "Influences on": plot_influence,
+    }
     return Figures(
         "Densities and influence",
         f"For the quantities whose SE changed most. A unit's influence, by {result.label()}, is "
@@ -128,12 +133,13 @@ def _unit_hashes(result: AdjustedPosterior) -> list[Hash]:
 def _posterior(result: Posterior, params: Chosen) -> Contents:
     found, table = result.diagnostics, select_rows(result.table, params)
     by_row = {name: value for name, value in found.items() if isinstance(value, pd.Series)}
-    table = table.assign(**{k: table["param"].map(by_row[k]) for k in by_row if k == "mcse"})
+    table = table.assign(**{k: table["param"].map(by_row.pop(k)) for k in _BESIDE if k in by_row})
+    plotted = params or [v for v in result.sample.variables if not v.startswith("log_lik")]
     warnings = list(found.get("warnings", ()))
     notes = [note for note in result.notes if note not in warnings]
-    details = {"Diagnostic figures": findings.numbers(result)}
-    if others := {name: value for name, value in by_row.items() if name != "mcse"}:
-        details["By quantity"] = pd.DataFrame(others).reset_index(names="param")
+    details = {"In numbers": findings.numbers(result)}
+    if by_row:
+        details["By parameter"] = pd.DataFrame(by_row).reset_index(names="param")
     details |= {k.capitalize(): v for k, v in found.items() if isinstance(v, pd.DataFrame)}
     return Contents(
         *_heading(result.heading),
@@ -141,7 +147,7 @@ def _posterior(result: Posterior, params: Chosen) -> Contents:
         methods=list(methods.of_posterior(result)),
         warnings=warnings,
         findings=[*notes, *findings.of_posterior(result, table)],
-        figures=[figures.intervals(result, params, "Intervals", "Posterior means and intervals.")],
+        figures=[figures.intervals(result, plotted, "Intervals", "Posterior means and intervals.")],
         details=details,
         settings={"Seed": result.seed, "Seed of Stan's transformed data": result.sample.seed},
         hashes=[*_module_hashes(result), hash_of("resulting draws", result.sample)],

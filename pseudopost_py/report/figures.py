@@ -68,7 +68,7 @@ def intervals(result: Result, params: Chosen, heading: str, caption: str) -> Fig
     panels = list(_panels(table))
     images = [
         image(
-            partial(plot_intervals, result, names),
+            partial(_panel, result, names, table),
             f"Intervals for {names[0]} to {names[-1]}",
             rows_height(table[table["param"].isin(names)]),
             wide=len(panels) == 1,
@@ -76,6 +76,13 @@ def intervals(result: Result, params: Chosen, heading: str, caption: str) -> Fig
         for names in panels
     ]
     return Figures(heading, caption, images)
+
+
+def _panel(result: Result, names: list[str], table: pd.DataFrame, ax: "Axes") -> "Axes":
+    """A variable that takes several panels has one scale in all of them."""
+    whole = table[table["param"].map(variable_of).isin(set(map(variable_of, names)))]
+    ax.update_datalim([(whole["lo"].min(), 0), (whole["hi"].max(), 0)])
+    return plot_intervals(result, names, ax=ax)
 
 
 def _panels(table: pd.DataFrame) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.draws.summary import HIGH_RHAT, LOW_ESS
 from pseudopost_py.errors import listing
 from pseudopost_py.report.axes import is_naive
-from pseudopost_py.report.methods import chains_in_words
+from pseudopost_py.report.methods import chains_in_words, in_words
 from pseudopost_py.report.plots import se_ratios
 
 _MEANINGS = {
@@ -49,14 +49,14 @@ def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
     if (ratios := se_ratios(rows)).empty:
         return
     if fit.program:
-        yield f"The program and data are those of the fit: they reproduce {' and '.join(fit.compared)}."
+        yield f"The program and data are the fit's own: they reproduce {in_words(fit.compared)}."
     else:
         yield f"No program was given, so `{fit.name_lli}` could not be checked against it."
     naive = rows[rows["method"].map(is_naive)].drop_duplicates("param").set_index("param")
     for method, own in ratios.groupby("method", sort=False):
         yield _change(str(method), own, rows.loc[own.index], naive)
     noise = (ratios["mcse"] / ratios["se"]).max()
-    yield f"Another run of the sampler would move an adjusted SE by up to about {noise:.1%}."
+    yield f"The Monte Carlo error of an adjusted SE is at most {noise:.1%} of it."
     effects = result.design_effects().dropna(subset="effective_units")
     effects = effects[effects["param"].isin(ratios["param"]) & (effects["flag"] == "")]
     if len(effects):
@@ -82,7 +82,10 @@ def _change(method: str, ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.Data
     )
     for verb, changed in ("includes", before & ~after), ("excludes", after & ~before):
         if changed.any():
-            text += f" Unlike the naive interval, it {verb} zero for {listing(own['param'][changed], 8)}."
+            text += (
+                f" Unlike the naive interval, it {verb} zero for {changed.sum()} of {len(own)} "
+                f"({listing(own['param'][changed], 6)})."
+            )
     return text
 
 
@@ -92,7 +95,7 @@ def of_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
     if "mcse" in table and len(noise := (varies["mcse"] / varies["se"]).dropna()):
         yield (
             f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
-            f"standard deviation (for {varies['param'][noise.idxmax()]})."
+            f"standard deviation (for {varies.loc[noise.index, 'param'].iloc[noise.argmax()]})."
         )
     if result.sample.origin in ("cut", "semi-modular"):
         yield (

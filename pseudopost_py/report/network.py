@@ -78,10 +78,9 @@ def plot_ising_network(
 
     for at, (kind, (edges, colour, line)) in enumerate(kinds.items()):
         if edges.any():
-            style = {"linestyles": line, "label": f"{kind} ({edges.sum()})", "zorder": 2 - at / 4}
-            ax.add_collection(
-                LineCollection(list(ends[edges]), linewidths=widths[edges], colors=colour, **style)
-            )
+            lines = LineCollection(list(ends[edges]), linewidths=widths[edges], colors=colour)
+            lines.set(linestyle=line, label=f"{kind} ({edges.sum()})", zorder=2 - at / 4)
+            ax.add_collection(lines)
     _nodes(ax, places, names)
     legend = ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize="small"
@@ -112,7 +111,7 @@ def _pairs(table: pd.DataFrame, labels: Sequence[object] | None) -> tuple[list[i
 
 
 def _nodes(ax: "Axes", places: Floats, names: Sequence[object]) -> None:
-    ax.scatter(*places.T, s=70, facecolors="white", edgecolors="0.2", zorder=3)
+    ax.scatter(places[:, 0], places[:, 1], s=70, facecolors="white", edgecolors="0.2", zorder=3)
     for (x, y), name in zip(places, names, strict=True):
         side = "left" if x > 0.05 else "right" if x < -0.05 else "center"
         ax.text(1.08 * x, 1.1 * y, short(name), ha=side, va="center", **LITERAL)

@@ -23,6 +23,8 @@ _COLUMNS = {
     "lo": "the lower end of the interval",
     "hi": "its upper end",
     "naive_se": "the SE before adjustment",
+    "ess": "the effective sample size",
+    "approximation_error": "about how far a parametric prior may have moved est",
     "flag": "why a row could not be adjusted, and keeps at least its posterior spread",
 }
 

@@ -215,19 +215,23 @@ def plot_influence(
     colour, many = styles(result)[label]["color"], len(units) > _MANY_UNITS
     ax.axhline(0, color="0.75", linewidth=0.8)
     ax.scatter(units, values, 3 if many else 9, colour, alpha=0.7, linewidths=0, rasterized=many)
-    for at in np.argsort(-np.abs(values), kind="stable")[: max(count, 0)]:
-        up = values[at] >= 0
+    top = np.sort(np.argsort(-np.abs(values), kind="stable")[: max(count, 0)])
+    for rank, at in enumerate(top):
+        up, earlier = values[at] >= 0, top[:rank]
+        # Discrete data give many units one influence, so the names of close neighbours are stacked.
+        level = np.abs(values[earlier] - values[at]) <= 0.04 * np.ptp(values)
+        stacked = np.sum(level & (at - earlier < 0.08 * len(units)))
         ax.annotate(
             short(names[at]),
             (units[at], values[at]),
-            (0, 3 if up else -4),
+            (0, (4 + 8 * stacked) * (1 if up else -1)),
             textcoords="offset points",
             ha="center",
             va="bottom" if up else "top",
             fontsize="x-small",
             **LITERAL,
         )
-    ax.margins(y=0.1)
+    ax.margins(y=0.15)
     ax.locator_params(axis="x", integer=True)
     return ax
 

@@ -1,0 +1,34 @@
+"""`cut` and `update`, and the files that carry one step to the next."""
+
+from pathlib import Path
+
+import numpy as np
+
+import pseudopost_py as pp
+from pseudopost_py.cli.saved import read_fit
+
+
+def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):
+    line = "cut phi.csv --model hpv.stan --data hpv.json --method importance --draws 200 --seed 4"
+    done = run(f"{line} --params eta --save-draws cut.csv --format csv")
+    cut = pp.cut_posterior(
+        "phi.csv", model="hpv.stan", data="hpv.json", method="importance", draws=200, seed=4
+    )
+    assert list(done.table["est"]) == list(
+        cut.table.set_index("param")["est"][["eta[1]", "eta[2]"]]
+    )
+    saved = read_fit([Path("cut.csv")])
+    np.testing.assert_array_equal(saved.frame(saved.variables), cut.draws)
+    assert "cut posterior" in run("adjust cut.csv").err
+    assert "`pseudopost cut`" in run("report cut.csv -o cut.html").err
+
+
+def test_two_updates_agree_with_one(run):
+    first = run("update out --model ising.stan --new-data may.json --save-draws may.csv --seed 2")
+    assert "psis" in first.out
+    saved, fit = read_fit([Path("may.csv")]), read_fit(sorted(Path("out").glob("*.csv")))
+    assert (saved.origin, saved.seed) == ("update", fit.seed)
+    chained = run("update may.csv --model ising.stan --new-data june.json --format csv").table
+    both = pp.ising_data(pp.bundled_data("ptsd")[:20])
+    once = pp.update_posterior("out", model="ising.stan", new_data=both).table
+    assert (np.abs(chained["est"] - once["est"]) < 0.15 * once["se"]).all()

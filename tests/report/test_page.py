@@ -1,0 +1,156 @@
+import base64
+import pickle
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from fits import fitted
+
+import pseudopost_py as pp
+from pseudopost_py.report import figures, methods, references
+from pseudopost_py.report.provenance import hash_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::pseudopost_py.PseudopostWarning")
+
+
+class Page(HTMLParser):
+    """What a browser would find in a report."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.tags, self.links, self.text = source, set(), [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    @property
+    def figure_texts(self):
+        images = [base64.b64decode(link.split(",")[1]) for link in self.links if "," in link]
+        return {text for svg in images for text in ElementTree.fromstring(svg).itertext()}
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(result, **options):
+        pp.write_report(result, tmp_path / "report.html", **options)
+        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def ising():
+    return fitted("ising", pp.ising_data(pp.bundled_data("ptsd")), draws=500)
+
+
+def test_the_page_is_whole_and_reproducible(report, result):
+    page = report(result)
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert {"naive", "ij.quant", "mu[3]"} <= page.figure_texts
+    for part in (
+        f"{result.table['se'][0]:.4f}",
+        "includes zero for 1 of 3 (mu[1])",
+        "Giordano, R., & Broderick, T. (2023)",
+        "Mark Lai's R package",
+        f"NumPy{np.__version__}",
+        "Seed of the adjustment0",
+    ):
+        assert part in page.text
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
+        assert report(pickle.loads(pickle.dumps(result))).source == page.source
+
+
+def test_labels_stay_text(report, awkward):
+    page = report(awkward, title="</title><script>{{ 7 * 7 }}")
+    assert "script" not in page.tags
+    assert "{{ 7 * 7 }}" in page.text
+    for name in awkward.table["param"]:
+        assert name in page.text
+        assert name in page.figure_texts
+
+
+def test_the_methods_say_what_ran(report, ising):
+    result = ising.post().adjust(
+        "beta", estimator="ofs", bread="hessian_map", dependence=pp.Cluster(np.arange(250) // 5)
+    )
+    text = report(result).text
+    for part in "Shaby, B. A.", "posterior mode", "50 clusters", "49 degrees of freedom":
+        assert part in text
+    assert "Giordano" not in text
+    assert hash_of("", ising.model).sha256 in text
+    assert "Seed of the fit1" in text
+
+
+def test_warnings_come_first(report, draws):
+    short = pp.PseudoPosterior({name: values[:50] for name, values in draws.items()})
+    text = report(short.adjust("mu[1]", estimator="naive")).text
+    assert text.index("effective sample size") < text.index("naive.quant")
+    assert "no problem" not in text
+    assert "we adjusted" not in text
+
+
+def test_hashes_follow_the_content(ising):
+    def digest(given):
+        return hash_of("", given).sha256
+
+    reordered = {name: np.asarray(ising.data[name]).tolist() for name in reversed(ising.data)}
+    assert digest(ising.data) == digest(reordered) != digest(ising.data | {"use_priors": 0})
+    table = ising.fit.draws_pd()
+    assert digest(table) == digest(table.copy()) != digest(table.assign(beta=table["beta"] + 1e-9))
+
+
+def test_panels_split_by_number_and_by_scale(result):
+    table = result.table.iloc[[0] * 72].assign(param=["a", "b", *(f"c[{i}]" for i in range(70))])
+    table.iloc[1, table.columns.get_indexer(["lo", "hi"])] = 1000, 2000
+    assert [len(names) for names in figures._panels(table)] == [1, 1, 35, 35]
+
+
+def test_every_citation_has_its_reference():
+    text = " ".join([*methods.ESTIMATORS.values(), *methods._UPDATES.values(), methods.STAN])
+    assert len(references.cited_in(text)) == len(re.findall(r", \d{4}", text)) == 9
+
+
+def test_modular_results(report):
+    model, data = pp.bundled_model("biased_normal"), {"n1": 2, "z": [0, 1], "n2": 2, "w": [1, 2]}
+    data |= {"nu2": 1} | {f"sigma_{name}": 1 for name in ("z", "w", "phi", "eta")}
+    cut = pp.cut_posterior(
+        {"phi": np.random.default_rng(1).normal(size=400)}, model=model, data=data
+    )
+    text = report(cut).text
+    assert "Plummer, M. (2015)" in text
+    assert hash_of("", model).sha256 in text
+    assert "eta" in cut._repr_html_()
+    assert "eta" in report(cut.propagation(outer=20, inner=20)).figure_texts
+    path = pp.semi_modular_path(model=model, data=data, gammas=[0, 0.5], draws=400, name_lli=None)
+    assert "γ = 0 and 0.5" in report(path).text
+    assert "Carmona, C." in report(path[0.5], params="eta").text
+
+
+def test_updated_results(report, ising):
+    new = pp.ising_data(pp.bundled_data("ptsd")[:5])
+    updated = pp.update_posterior(ising.fit, model=ising.model, new_data=new)
+    text = report(updated, inputs={"new data": new}).text
+    assert f"The Pareto k of the weights was {updated.diagnostics['pareto_k']:.2f}" in text
+    assert hash_of("", new).sha256 in text
+    prior = pp.fit_prior(ising.fit, model=ising.model, data=ising.data)
+    assert "multivariate normal" in report(prior).text
+    sharded = pp.fit_shards([ising.data] * 2, model=ising.model, combine="meta", draws=400)
+    assert all(part in report(sharded).text for part in ("meta-analysis", "heterogeneity"))
+
+
+def test_tables_checks_and_other_things(report, result, draws):
+    assert "infinitesimal jackknife" in report(result.table, params="mu[1]").text
+    assert "deff" in report(result.design_effects()).text
+    assert "A check failed" in report(pp.check_pl_requirements(draws, name_lli="nope")).text
+    pointwise = result.table[["est"]].set_axis(["elpd"], axis=1).assign(refit=False)
+    assert "Bürkner, P.-C." in report(pp.FutureValidation(pointwise, 1, 0.1)).text
+    with pytest.raises(pp.InputError, match="Cannot report on a dict"):
+        report(draws)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,9 @@ class ParametricPrior:
     mean, covariance
         Of the unconstrained coordinates.
     table : pandas.DataFrame
-        For each coordinate: `mean`, `sd`, the draws' `skewness` and excess `kurtosis` given the
-        other coordinates, and `distance`, the largest gap between their distribution function
-        and this one's.
+        For each coordinate: `mean`, `sd`, the whitened draws' `skewness`, their `kurtosis` beyond
+        the family's (0 unless it stands out from noise), and `distance`, the largest gap between
+        their distribution function and this one's.
     distance : float
         The largest such gap, over the coordinates and the Mahalanobis distance. Noise alone
         gives about 0.02 with 4000 draws; above 0.05 the fit is poor.
@@ -202,7 +202,9 @@ def parametric_prior(
     radii = (moments.whitened(x) ** 2).sum(axis=1)
     df = np.inf if family == "normal" else float(df or _likeliest_df(radii, x.shape[1]))
     distances = _distances((x - moments.mean) / moments.sd, radii, df)
-    names = set(shared.names)
+    # Only the kurtosis that the family leaves out is an error. A t has 6 / (df − 4).
+    covered = np.clip(moments.kurtosis, 0, 6 / (df - 4) if df > 4 else np.inf)
+    moments, names = replace(moments, kurtosis=moments.kurtosis - covered), set(shared.names)
     earlier = [step.marginal(names) for step in previous.history if names & set(step.names)]
     landmarks = shared.values(_landmark_points(moments))
     prior = ParametricPrior(shared.scalars, (*earlier, moments), df, distances, landmarks)

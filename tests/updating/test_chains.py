@@ -54,16 +54,17 @@ def test_twenty_updates_with_new_data(first, reference, method):
 
 
 def test_monte_carlo_errors_add_up_over_steps():
-    """Batches without rows leave the posterior as it is, so each step adds one mean's error."""
-    data, nothing = conjugate_data(2000), conjugate_data(0)
-    result, errors = exact_draws(data), []
-    for _ in range(6):
-        result = pp.update_posterior(
-            result, model=model("conjugate"), new_data=nothing, method="normal", family="t", df=8
-        )
-        errors.append(result.diagnostics["mcse"]["mu"] / result.draws.mu.std())
-    assert result.diagnostics["steps"] == 6
-    assert errors[-1] > errors[0] > 1 / np.sqrt(4000)
+    """A batch without rows leaves the posterior as it is, so only the errors change."""
+    result, errors = exact_draws(conjugate_data(2000), 1000), []
+    options = {"new_data": conjugate_data(0), "method": "normal", "draws": 4000}
+    for _ in range(4):
+        result = pp.update_posterior(result, model=model("conjugate"), **options)
+        errors.append(rms(result.diagnostics["mcse"][:6] / result.draws.std()[:6]))
+        # Without its control variates, the next step adds the error of one more mean.
+        result.moments = None
+    assert result.diagnostics["steps"] == 4
+    assert (np.diff(errors) > 0).all()
+    assert errors[0] > 1 / np.sqrt(1000)
 
 
 def test_the_error_stated_after_a_chain_is_that_of_repeated_chains():

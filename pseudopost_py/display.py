@@ -22,7 +22,7 @@ def number(value: float, se: float = math.nan, digits: int | None = None) -> str
     if digits is not None:
         return f"{value:z.{digits}f}"
     if not (0 < se < math.inf and math.isfinite(value)):
-        return f"{value:z.4g}"
+        return f"{value:.1f}" if 1e3 <= abs(value) < 1e9 else f"{value:z.4g}"
     place = math.floor(math.log10(se))
     if -7 < place < 9:
         return f"{value:z.{max(0, 2 - place, min(4, 4 - place))}f}"
@@ -30,9 +30,15 @@ def number(value: float, se: float = math.nan, digits: int | None = None) -> str
     return f"{value:z.{min(15, 2 + max(0, extra))}e}"
 
 
+def with_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Return `table` with its index as columns, unless that only counts the rows."""
+    counts = table.index.dtype.kind == "i" and table.index.name is None
+    return table if counts else table.reset_index()
+
+
 def cells(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
     """Return `table` as rounded strings, without a `flag` column that is empty."""
-    if "flag" in table and not table["flag"].any():
+    if "flag" in table and not table["flag"].fillna("").any():
         table = table.drop(columns="flag")
     shown = {}
     for name, column in table.items():

@@ -113,9 +113,8 @@ def _common(args: Namespace, *others: str) -> dict[str, Any]:
 
 def cut(args: Namespace, console: Console) -> Done:
     inputs = Inputs(args)
-    options = (
-        _common(args, "model", "shared", "method", "draws") | {"data": None} | inputs.stan_data
-    )
+    options = _common(args, "model", "shared", "method", "draws")
+    options["data"] = inputs.stan_data.get("data")
     partial = given(args, "rate", "kind", "module_two")
     args.fit += args.upstream or ()
     if args.gamma is None and partial:

@@ -42,9 +42,10 @@ def prepared(ax: "Axes | None", xlabel: str, ylabel: str = "", height: float = 3
 def legend_above(ax: "Axes") -> None:
     """Put the legend where it hides nothing."""
     labels = ax.get_legend_handles_labels()[1]
-    columns = max(1, int(ax.bbox.width / ax.figure.dpi * 12) // (6 + max(map(len, labels))))
+    columns = max(1, int(ax.bbox.width / ax.figure.dpi * 18) // (5 + max(map(len, labels))))
+    tight = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1.2, "fontsize": 8}
     legend = ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize="small"
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, **tight
     )
     for text in legend.get_texts():
         text.set(**LITERAL)
@@ -54,7 +55,8 @@ def styles(result: Result) -> dict[str, dict[str, Any]]:
     """Return a colour and a marker for each method, the same in every plot of `result`."""
     methods = list(rows_of(result)["method"].unique())
     adjusted = [name for name in methods if not is_naive(name)]
-    return {name: {"color": GREY, "marker": "o"} for name in methods} | {
+    naive = {m: {"color": GREY, "marker": "s" if m.endswith(".wald") else "o"} for m in methods}
+    return naive | {
         name: {"color": COLOURS[at % len(COLOURS)], "marker": _MARKERS[at % len(_MARKERS)]}
         for at, name in enumerate(adjusted)
     }

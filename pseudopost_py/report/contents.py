@@ -10,6 +10,7 @@ import pandas as pd
 
 from pseudopost_py.adjust.requirements import Requirements
 from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.display import with_labels
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.modular.path import SemiModularPath
@@ -19,7 +20,7 @@ from pseudopost_py.report import figures, findings, methods
 from pseudopost_py.report.axes import Chosen, rows_of, select_rows
 from pseudopost_py.report.figures import Figures, image
 from pseudopost_py.report.modular_plots import plot_semi_modular_path, plot_variance_split
-from pseudopost_py.report.plots import plot_densities, plot_influence, se_ratios
+from pseudopost_py.report.plots import plot_densities, plot_influence, se_ratios, unflagged
 from pseudopost_py.report.provenance import Hash, dotted, hash_of, hash_of_blocks
 from pseudopost_py.updating.future import FutureValidation
 from pseudopost_py.updating.prior import ParametricPrior
@@ -81,9 +82,9 @@ def _adjusted(result: AdjustedPosterior, params: Chosen) -> Contents:
         )
     if fit.program:
         page.hashes += [hash_of("model", fit.program.source), hash_of("data", fit.program.data)]
-    if changed := figures.most_changed(se_ratios(rows))[:_CLOSE_UPS]:
+    if changed := figures.most_changed(se_ratios(unflagged(rows)))[:_CLOSE_UPS]:
         page.figures.append(_close_ups(result, changed))
-        page.hashes += _unit_hashes(result)
+    page.hashes += [] if se_ratios(rows).empty else _unit_hashes(result)
     return page
 
 
@@ -166,7 +167,7 @@ def _module_hashes(result: Posterior) -> list[Hash]:
 
 @contents_of.register
 def _table(result: pd.DataFrame, params: Chosen) -> Contents:
-    table = select_rows(result, params) if "param" in result else result
+    table = select_rows(result, params) if "param" in result else with_labels(result)
     page = Contents("Results", f"{len(table)} rows", table, with_stan=False)
     page.findings = list(result.attrs.get("notes", ()))
     if {"param", "est", "se", "lo", "hi"} <= set(result) and len(result):

@@ -12,7 +12,7 @@ from pseudopost_py.draws.summary import HIGH_RHAT, LOW_ESS
 from pseudopost_py.errors import listing
 from pseudopost_py.report.axes import is_naive
 from pseudopost_py.report.methods import chains_in_words, in_words
-from pseudopost_py.report.plots import se_ratios
+from pseudopost_py.report.plots import se_ratios, unflagged
 
 _MEANINGS = {
     "pareto_k": "How heavy the tail of the importance weights is; lower is better.",
@@ -46,7 +46,7 @@ def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
             f"{divergent}no R-hat above {HIGH_RHAT} and no effective sample size below {LOW_ESS} "
             "among the quantities checked."
         )
-    if (ratios := se_ratios(rows)).empty:
+    if (ratios := se_ratios(unflagged(rows))).empty:
         return
     if fit.program:
         yield f"The program and data are the fit's own: they reproduce {in_words(fit.compared)}."
@@ -58,7 +58,7 @@ def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
     noise = (ratios["mcse"] / ratios["se"]).max()
     yield f"The Monte Carlo error of an adjusted SE is at most {noise:.1%} of it."
     effects = result.design_effects().dropna(subset="effective_units")
-    effects = effects[effects["param"].isin(ratios["param"]) & (effects["flag"] == "")]
+    effects = unflagged(effects[effects["param"].isin(ratios["param"])])
     if len(effects):
         fewest = effects.iloc[effects["effective_units"].argmin()]
         yield (

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _MOST_LABELS = 200
 _LONGEST_LABEL = 32
 _MANY_UNITS = 2000
+_MOST_HELD = 1 << 20  # influences; past this, only those on the plotted scalar are computed
 
 
 def plot_intervals(
@@ -85,6 +86,11 @@ def plot_se_ratios(
     return ax
 
 
+def unflagged(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows that could be adjusted."""
+    return table[table["flag"] == ""]
+
+
 def se_ratios(table: pd.DataFrame) -> pd.DataFrame:
     """Return the adjusted rows that vary, with the ratio in `est`, `lo` and `hi`."""
     if "naive_se" not in table:
@@ -98,7 +104,7 @@ def se_ratios(table: pd.DataFrame) -> pd.DataFrame:
 def rows_height(table: pd.DataFrame) -> float:
     """Return the inches that a row for each quantity takes."""
     rows, methods = min(table["param"].nunique(), _MOST_LABELS), table["method"].nunique()
-    return 0.9 + 0.2 * ((methods + 2) // 3) + rows * (0.1 + 0.07 * methods)
+    return 0.9 + 0.18 * ((methods + 1) // 2) + rows * (0.1 + 0.07 * methods)
 
 
 def _dodged(ax: "Axes", result: Result, table: pd.DataFrame) -> None:
@@ -111,7 +117,7 @@ def _dodged(ax: "Axes", result: Result, table: pd.DataFrame) -> None:
         own = style[str(method)]
         ax.hlines(y, part["lo"], part["hi"], color=own["color"], linewidth=1.4)
         ax.plot(part["est"], y, linestyle="", markersize=3.5, label=one_line(method), **own)
-    flagged = set(table.loc[table["flag"].astype(bool), "param"]) if "flag" in table else set()
+    flagged = set(table.loc[table["flag"].fillna("") != "", "param"]) if "flag" in table else set()
     shown = range(0, len(names), -(-len(names) // _MOST_LABELS))
     labels = [short(names[at]) + " (flagged)" * (names[at] in flagged) for at in shown]
     ax.set_yticks(shown, labels, **LITERAL)
@@ -119,6 +125,7 @@ def _dodged(ax: "Axes", result: Result, table: pd.DataFrame) -> None:
         ax.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=6)
     ax.spines["left"].set_visible(False)
     legend_above(ax)
 
@@ -159,6 +166,7 @@ def plot_densities(
         if label == "naive":
             ax.fill_between(x, y, color=GREY, alpha=0.2, linewidth=0)
     ax.set_ylim(bottom=0)
+    ax.set_yticks([])
     legend_above(ax)
     return ax
 
@@ -206,7 +214,11 @@ def plot_influence(
     label = _adjusted(result).label(method)
     row = rows_of(result, param, label)
     name = one_name(row)
-    moved = result.influence(label)[name] / (row["se"].iloc[0] or np.inf)
+    if result.adjustment.fit.log_lik.units * len(result.adjustment.quantities.names) > _MOST_HELD:
+        moved = result.derive({name: lambda draws: draws[name]}).influence(label)[name]
+    else:
+        moved = result.influence(label)[name]
+    moved /= row["se"].iloc[0] or np.inf
     names = list(moved.index if labels is None else labels)
     if len(names) != len(moved):
         raise InputError(f"`labels` has {len(names)} names, but there are {len(moved)} units.")

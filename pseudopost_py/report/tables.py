@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pseudopost_py.display import alignments, cells, laid_out
+from pseudopost_py.display import alignments, cells, laid_out, with_labels
 from pseudopost_py.errors import InputError, check_choice
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
@@ -35,7 +35,7 @@ def format_table(table: Any, format: str = "text", *, digits: int | None = None)
     Parameters
     ----------
     table
-        A DataFrame, whose index is left out, or a result that has a `.table`.
+        A DataFrame, or a result that has a `.table`. An index of labels becomes a column.
     format : {"text", "csv", "json", "markdown", "latex"}
         CSV and JSON keep every digit. JSON is a list of rows, with `null` for what is not finite.
     digits
@@ -57,6 +57,7 @@ def format_table(table: Any, format: str = "text", *, digits: int | None = None)
         raise InputError(f"Pass a DataFrame or a result with a table, not {type(table).__name__}.")
     if digits is not None and not (isinstance(digits, int) and digits >= 0):
         raise InputError(f"`digits` must be a whole number, 0 or more; got {digits!r}.")
+    table = with_labels(table)
     if format == "csv":
         return _csv(table)
     if format == "json":

@@ -1,6 +1,8 @@
 """The command gives what the library gives."""
 
 import json
+from hashlib import sha256
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +115,20 @@ def test_bounds(words):
     assert dict(bounds) == {"s": (0, None), "S[1,2]": (-1, 1)}
 
 
+@pytest.mark.parametrize(
+    ("command", "functions"),
+    [
+        ("adjust", [pp.adjust_pseudo_posterior, pp.Survey, pp.ReplicateWeights, pp.HAC]),
+        ("check", [pp.check_pl_requirements]),
+        ("cut", [pp.cut_posterior, pp.semi_modular_posterior]),
+        ("update", [pp.update_posterior]),
+    ],
+)
+def test_every_keyword_argument_is_an_option(command, functions):
+    keywords = {name for function in functions for name in signature(function).parameters}
+    assert keywords - set(vars(parse([command, "x", "--model", "m"]))) <= {"dependence", "executor"}
+
+
 def test_the_extension_picks_the_format(run):
     done = run("adjust out -o t.csv -o t.JSON -o t.md -o t.tex -o t.txt")
     assert done == (0, "", "")
@@ -142,8 +158,6 @@ def test_check_fails_with_its_reason(run):
 
 
 def test_the_report_hashes_its_files_and_is_the_same_each_time(run):
-    from hashlib import sha256
-
     for name in "ab":
         assert run(f"report out --cluster people.csv:village --params beta -o {name}.html")[0] == 0
     page = Path("a.html").read_text(encoding="utf-8")

@@ -41,6 +41,15 @@ def test_help_has_examples_that_parse(run, command):
     assert all(parse(shlex.split(line)[1:]).command in COMMANDS for line in examples)
 
 
+def test_install_cmdstan_prints_the_one_that_is_there(run):
+    assert Path(run("install-cmdstan").out.strip(), "makefile").exists()
+
+
+def test_example(run):
+    assert [line.split()[0] for line in run("example").out.splitlines()] == ["hpv", "ptsd"]
+    assert "0.0695" in run("example ptsd --seed 2").out
+
+
 def test_a_closed_pipe_is_quiet(spawn):
     reader, writer = os.pipe()
     os.close(reader)

@@ -62,6 +62,12 @@ def test_json_keeps_labels_exactly(awkward):
     assert [row["param"] for row in rows] == list(awkward.table["param"])
 
 
+def test_labelled_rows_keep_their_labels(result):
+    assert pp.format_table(result.cov(), "csv").splitlines()[1].startswith("mu[1],")
+    assert pp.format_table(result.influence(), "csv").startswith("unit,mu[1]")
+    assert pp.format_table(result.table[1:], "csv").startswith("method,")
+
+
 def test_a_flag_is_shown_only_if_there_is_one(result):
     assert "flag" not in pp.format_table(result)
     assert "few units" in pp.format_table(result.table.assign(flag="few units"), "latex")

@@ -24,7 +24,8 @@ from pseudopost_py.updating.sampling import (
 MOST_STEPS = 100
 _ANCESTORS = 100
 _PARTICLES = 1000
-_ENOUGH_ESS = 400
+_ENOUGH_ESS = 2 * _ANCESTORS
+_LONG_STEP = 0.5
 _MOST_THINNING = 8
 
 
@@ -124,13 +125,17 @@ def _move(
         pilot = sampler.chains(
             density, scouts, draws=1, warmup=40, scale=start.scale, accept=accept
         )
+        step = float(np.median(pilot.step_size))
+        # On the way, three long leapfrog steps mix well enough; the result gets whole trees.
+        brief = not last and thinning == 1 and step > _LONG_STEP
         run = sampler.chains(
             density,
             start.points,
             draws=(dropped + length) * thinning,
             warmup=0,
             scale=start.scale,
-            step_size=float(np.median(pilot.step_size)),
+            step_size=step,
+            max_depth=2 if brief else 10,
         )
         kept = run.draws[:, thinning - 1 :: thinning][:, dropped:]
         slow = _correlation_time(kept) > min(8, 0.45 * length) and thinning < _MOST_THINNING

@@ -18,10 +18,10 @@ _METHOD_BY_COLUMN = {"log_g__": "variational", "log_q__": "laplace", "lp_approx_
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[gzip.GzipFile | BinaryIO]:
+def opened(path: Path, buffer: int = 1 << 16) -> Iterator[gzip.GzipFile | BinaryIO]:
     """Open a plain or gzipped file, turning any failure to read it into an `InputError`."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb", 1 << 20) as file:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb", buffer) as file:
             yield file
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from None

@@ -1,7 +1,7 @@
 """The numbers in a CSV file, in batches of rows.
 
-Table readers pay for each column, and Stan's tables are wide. So Arrow splits a batch of lines
-into one long array of cells and converts that, correctly rounded and outside the GIL.
+Table readers pay for each column, and Stan's tables are wide. So the wanted cells of a batch of
+lines become one long array, which Arrow converts, correctly rounded and outside the GIL.
 """
 
 import os
@@ -20,6 +20,7 @@ from pseudopost_py.errors import InputError
 from pseudopost_py.stan.csv_header import Header, opened
 
 BATCH_BYTES = 1 << 19
+_BUFFER_BYTES = 1 << 23  # Python is slow to find the end of a line that overruns its buffer
 _THREADS = min(4, os.cpu_count() or 1)
 _SPREADSHEET_ERROR = re.compile(rb"#[A-Z/0]+[!?]?(?:,|\s*$)")  # such as #N/A: a row, not a comment
 
@@ -33,6 +34,10 @@ class Batch(NamedTuple):
 
 def read_rows(header: Header, columns: Ints) -> Iterator[Floats]:
     """Yield the draws after warm-up as (rows, columns) arrays, checking the file on the way."""
+    if (np.diff(columns) <= 0).any():
+        ascending, back = np.unique(columns, return_inverse=True)
+        yield from (part[:, back] for part in read_rows(header, ascending))
+        return
     with ThreadPoolExecutor(_THREADS) as pool:
         pending: deque[Future[Floats]] = deque()
         for batch in _batches(header):
@@ -59,7 +64,7 @@ def _batches(header: Header) -> Iterator[Batch]:
 def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
     """Yield the number and text of each line that holds a draw."""
     warmup, count, finished, number = header.warmup_rows, 0, False, 0
-    with opened(header.path) as file:
+    with opened(header.path, _BUFFER_BYTES) as file:
         for number, line in enumerate(file, 1):
             if number <= header.line or not line.lstrip(b", \t\r\n"):
                 continue
@@ -106,27 +111,35 @@ def _unfinished(header: Header, line: int, fault: str) -> InputError:
 
 
 def _parse(batch: Batch, header: Header, columns: Ints) -> Floats:
-    width = len(header.columns)
-    needed = min(width, int(columns.max(initial=0)) + 2)  # the rest of a line stays in one piece
-    lines = pa.array(batch.lines, pa.large_binary())
-    rows = pc.split_pattern(lines, ",", max_splits=-1 if needed == width else needed - 1)
-    if needed == width:
-        _check_widths(np.diff(rows.offsets.to_numpy()), batch, header)
-    else:
-        commas = [np.count_nonzero(np.frombuffer(x, np.uint8) == ord(",")) for x in batch.lines]
-        _check_widths(np.array(commas) + 1, batch, header)
-    cells = rows.values
-    if len(columns) and (np.diff(columns) == 1).all():
-        if len(columns) < needed:  # slices are free, and `take` is not
-            starts = range(int(columns[0]), len(cells), needed)
-            cells = pa.concat_arrays([cells.slice(start, len(columns)) for start in starts])
-    else:
-        cells = cells.take((needed * np.arange(len(lines))[:, None] + columns).ravel())
+    rows = len(batch.lines)
+    text = b",".join([b"", *batch.lines, b""])
+    commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
+    line_ends = np.cumsum([len(line) + 1 for line in batch.lines])
+    _check_widths(np.diff(np.searchsorted(commas, line_ends), prepend=0), batch, header)
+    wanted: slice | Ints = columns
+    if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
+        wanted = slice(columns[0], columns[-1] + 1)  # far quicker than a list of columns
+    before, after = (at.reshape(rows, -1)[:, wanted] for at in (commas[:-1], commas[1:]))
+    cells = _cells(text, before, after)
     try:
-        values: Floats = cells.cast(pa.float64()).to_numpy()
+        values = np.frombuffer(cells.cast(pa.float64()).buffers()[1], count=len(cells))[::2].copy()
     except pa.ArrowInvalid:
-        values = _parse_spelt(cells, batch, header, columns)
-    return values.reshape(len(lines), len(columns))
+        values = _parse_spelt(cells.drop_null(), batch, header, columns)
+    return values.reshape(rows, len(columns))
+
+
+def _cells(text: bytes, before: Ints, after: Ints) -> Any:
+    """Return the text between pairs of commas as the even entries of an array, without a copy.
+
+    Arrow's entries are adjacent, so what lies between two cells is an entry too, marked null.
+    """
+    offsets = np.full(2 * before.size + 1, len(text), np.int64)
+    pairs = offsets[:-1].reshape(*before.shape, 2)
+    np.add(before, 1, out=pairs[..., 0])
+    pairs[..., 1] = after
+    every_other = bytes([0b01010101]) * (before.size // 4 + 1)
+    buffers = [pa.py_buffer(part) for part in (every_other, offsets, text)]
+    return pa.Array.from_buffers(pa.large_binary(), 2 * before.size, buffers, before.size)
 
 
 def _check_widths(widths: Ints, batch: Batch, header: Header) -> None:

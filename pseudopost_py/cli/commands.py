@@ -14,8 +14,8 @@ from pseudopost_py import examples
 from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.inputs import Inputs, flags, given
 from pseudopost_py.cli.outputs import FAILED, Outputs
-from pseudopost_py.cli.saved import draws_csv, read_fit
-from pseudopost_py.draws import Draws
+from pseudopost_py.cli.saved import draws_csv
+from pseudopost_py.draws import Draws, as_draws
 from pseudopost_py.errors import InputError, check_choice, check_level
 from pseudopost_py.stan.names import variable_of
 
@@ -60,7 +60,7 @@ def _chains(args: Namespace, inputs: Inputs, console: Console) -> tuple[Any, Out
     outputs.spare({Path(path): "draws" for path in args.fit})  # as by a second `out/*.csv`
     files = inputs.chains(args.fit) if args.fit else []
     outputs.spare(inputs.files)
-    return read_fit(files), outputs
+    return as_draws(files) if files else None, outputs
 
 
 def check(args: Namespace, console: Console) -> Done:

@@ -10,7 +10,7 @@ from pseudopost_py.draws import layout
 from pseudopost_py.draws.paths import PathLike, find_chains
 from pseudopost_py.draws.same_data import check_same_data
 from pseudopost_py.draws.streamed import Streamed, check_unchanged, stamp
-from pseudopost_py.draws.table import Draws, InMemory, Store
+from pseudopost_py.draws.table import ORIGIN_SETTING, Draws, InMemory, Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import draw_lines, read_rows
@@ -49,7 +49,8 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
         kept = dict(zip(held.tolist(), values.T, strict=True))
         store = Streamed(tuple(headers), stamps, len(values), places, kept)
     moved = rows.order is not None
-    draws = Draws(names, store, rows.chain_lengths, first.seed, first.stan_version, reordered=moved)
+    about = first.seed, first.stan_version, first.settings.get(ORIGIN_SETTING, "mcmc")
+    draws = Draws(names, store, rows.chain_lengths, *about, reordered=moved)
     check_same_data(headers, draws)
     return draws
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
-from cmdstanpy import CmdStanMLE
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.frame import Frame
@@ -17,7 +16,10 @@ from pseudopost_py.numerics.optimise import Optimum, climb
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 
-PointLike = CmdStanMLE | Mapping[str, Any]
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanMLE
+
+PointLike = Union["CmdStanMLE", Mapping[str, Any]]
 _VALUES_AT_ONCE = 1 << 22
 
 
@@ -155,6 +157,8 @@ class Loss:
 
 def unconstrained_point(program: Program, point: PointLike, option: str) -> Floats:
     """Return the unconstrained form of an optimiser's result, or of a mapping of parameters."""
+    from cmdstanpy import CmdStanMLE
+
     variables = point.stan_variables() if isinstance(point, CmdStanMLE) else point
     if not isinstance(variables, Mapping):
         raise InputError(f"`{option}` must be a CmdStanMLE or a mapping from parameters to values.")

@@ -88,6 +88,10 @@ class Draws:
         return pd.DataFrame(self.store.columns(columns), columns=list(self.names.take(columns)))
 
 
+ORIGIN_SETTING = "pseudopost_origin"
+"""The comment in a CSV file of saved draws that records their `origin`."""
+
+
 @runtime_checkable
 class HasDraws(Protocol):
     """A result of this package, which is accepted wherever a fit is."""

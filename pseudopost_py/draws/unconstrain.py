@@ -5,7 +5,7 @@ onto its bound goes to infinity. Each is repaired here by no more than rounding 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from pseudopost_py.stan.program import Program, RejectedRow
 ROUNDING = 1e-5
 """The relative size of the last of six significant figures, at most."""
 
+_FAR = 30.0  # An unconstrained value that stands for "on the bound".
 _LAST_INDICES = re.compile(r"\[([\d,]+)\]$")
 
 
@@ -43,7 +44,7 @@ def parameter_values(program: Program, draws: Draws) -> Floats:
         if set(draws.names.take(found)) != set(wanted.take(columns)):
             raise InputError(
                 f"`{variable}` ends at {draws.names[found[-1]]} in the draws, but at "
-                f"{wanted[columns[-1]]} in the model. Are these the model and data that were fitted?"
+                f"{wanted[columns[-1]]} in the model. Are these the fitted model and data?"
             )
     return draws.store.columns(np.array([draws.names.position[name] for name in wanted], np.intp))
 
@@ -91,6 +92,40 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
         f"Draw {bad[0] + 1} breaks the model's constraints by more than rounding explains: "
         f"{reason}. Are these the model and data that were fitted?"
     )
+
+
+def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Floats) -> Floats:
+    """Return unconstrained points where some parameters have `known` (rows, scalars) values.
+
+    Stan unconstrains all parameters or none, and the others' bounds may depend on the known ones.
+    So each round fixes the known variables that Stan reaches, and refills the others to suit them.
+    """
+    columns = np.concatenate([program.parameters.variables[name] for name in known])
+    places = np.concatenate([program.layout.unconstrained.variables[name] for name in known])
+    wanted, sums = np.hstack(list(known.values())), fixed_sums(program, given[:1])
+    start = np.random.default_rng(0).uniform(-0.5, 0.5, program.size)
+    u = np.tile(start, (len(wanted), 1))
+    for _ in range(len(known) + 1):
+        values = program.constrain(u, given=given, strict=False)
+        values[:, columns] = wanted
+        reached = program.unconstrain_partly(project(values, sums), given=given)
+        if np.isfinite(reached).all():
+            return reached
+        part = np.nan_to_num(reached[:, places], nan=np.nan, posinf=_FAR, neginf=-_FAR)
+        u[:, places] = np.where(np.isnan(part), u[:, places], part)
+    # A value on its bound is nudged toward the mean row, which one inner point keeps inside.
+    inside = program.constrain(start[None], given=given[:1], strict=False)
+    try:
+        values, given = np.vstack([values, inside]), np.vstack([given, given[:1]])
+        return unconstrain_rounded(program, np.nan_to_num(values), given)[:-1]
+    except InputError as error:
+        first = np.isnan(reached[np.isnan(reached[:, -1])]).argmax(axis=1)
+        culprits = program.layout.unconstrained.take(first).variables or known
+        raise InputError(
+            f"The values of {listing(f'`{name}`' for name in culprits)} lie outside the bounds "
+            f"that the model declares. {str(error).partition(' Are these')[0]} "
+            "Both modules must give a shared variable the same constraints."
+        ) from None
 
 
 def fixed_sums(program: Program, given: Floats | None = None) -> list[FixedSum]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.loss import Loss, UnitTerms
+from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import ComputationError, InputError
-from pseudopost_py.modular.sharing import coordinates, in_data, unconstrain_some
+from pseudopost_py.modular.sharing import coordinates, in_data
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.program import Program

@@ -1,19 +1,17 @@
 """Match module one's draws to the variables of module two's program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.draws.table import Draws, InMemory
-from pseudopost_py.draws.unconstrain import fixed_sums, project, unconstrain_rounded
+from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.program import Program, RejectedRow
-
-_FAR = 30.0  # An unconstrained value that stands for "on the bound".
 
 
 def shared_names(shared: str | Sequence[str]) -> tuple[str, ...]:
@@ -123,40 +121,6 @@ def condition_on(
     fixed = unconstrain_some(program, parameters, given)[:, held] if parameters else given[:, :0]
     numbers = np.arange(len(upstream)) if numbers is None else numbers
     return Conditionals(program, free, held, fixed, given, numbers)
-
-
-def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Floats) -> Floats:
-    """Return unconstrained points where some parameters have `known` (rows, scalars) values.
-
-    Stan unconstrains all parameters or none, and the others' bounds may depend on the known ones.
-    So each round fixes the known variables that Stan reaches, and refills the others to suit them.
-    """
-    columns = np.concatenate([program.parameters.variables[name] for name in known])
-    places = np.concatenate([program.layout.unconstrained.variables[name] for name in known])
-    wanted, sums = np.hstack(list(known.values())), fixed_sums(program, given[:1])
-    start = np.random.default_rng(0).uniform(-0.5, 0.5, program.size)
-    u = np.tile(start, (len(wanted), 1))
-    for _ in range(len(known) + 1):
-        values = program.constrain(u, given=given, strict=False)
-        values[:, columns] = wanted
-        reached = program.unconstrain_partly(project(values, sums), given=given)
-        if np.isfinite(reached).all():
-            return reached
-        part = np.nan_to_num(reached[:, places], nan=np.nan, posinf=_FAR, neginf=-_FAR)
-        u[:, places] = np.where(np.isnan(part), u[:, places], part)
-    # A value on its bound is nudged toward the mean row, which one inner point keeps inside.
-    inside = program.constrain(start[None], given=given[:1], strict=False)
-    try:
-        values, given = np.vstack([values, inside]), np.vstack([given, given[:1]])
-        return unconstrain_rounded(program, np.nan_to_num(values), given)[:-1]
-    except InputError as error:
-        first = np.isnan(reached[np.isnan(reached[:, -1])]).argmax(axis=1)
-        culprits = program.layout.unconstrained.take(first).variables or known
-        raise InputError(
-            f"The values of {listing(f'`{name}`' for name in culprits)} lie outside the bounds "
-            f"that the model declares. {str(error).partition(' Are these')[0]} "
-            "Both modules must give a shared variable the same constraints."
-        ) from None
 
 
 def _parameter_columns(program: Program, shared: Sequence[str]) -> Ints:

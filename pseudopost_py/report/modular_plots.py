@@ -10,6 +10,7 @@ from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import check_choice
 from pseudopost_py.modular.path import SemiModularPath
 from pseudopost_py.modular.propagation import QUANTILES, Propagation, single
+from pseudopost_py.report.axes import LITERAL, legend_above, prepared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def plot_conditional_moments(
     word, by = _MOMENTS[check_choice("moment", moment, _MOMENTS)], propagation.driver(param, by)
     name = propagation.names[single(propagation.names, param)]
     rows = propagation.moments[propagation.moments["param"] == name]
-    ax = _axes(ax, xlabel=by, ylabel=f"Conditional {word} of {name}")
+    ax = prepared(ax, xlabel=by, ylabel=f"Conditional {word} of {name}")
     noise = f"Monte Carlo error of a point: {np.sqrt((rows[f'mcse_{moment}'] ** 2).mean()):.2g}"
     ax.scatter(propagation.shared[by], rows[moment], s=8, alpha=0.5, linewidths=0)
     ax.set_title(noise, loc="right", fontsize="small")
@@ -58,11 +59,12 @@ def plot_variance_split(propagation: Propagation, *, ax: "Axes | None" = None) -
     'Share of the posterior variance'
     """
     table = propagation.variance.dropna().nlargest(_MOST_BARS, "share").sort_index(ascending=False)
-    ax = _axes(ax, xlabel="Share of the posterior variance", xlim=(0, 1))
+    ax = prepared(ax, "Share of the posterior variance")
+    ax.set_xlim(0, 1)
     ax.barh(table["param"], table["share"], 0.6, label="From module one")
     rest = 1 - table["share"]
     ax.barh(table["param"], rest, 0.6, table["share"], color="0.8", label="Within module two")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    legend_above(ax)
     return ax
 
 
@@ -83,7 +85,7 @@ def plot_conditional_density(
     >>> len(pp.plot_conditional_density(hpv_cut().propagation(outer=100), "eta[2]").lines)
     5
     """
-    ax = _axes(ax, xlabel=param, ylabel="Conditional density")
+    ax = prepared(ax, xlabel=param, ylabel="Conditional density")
     pooled = propagation.values[..., single(propagation.names, param)].ravel()
     span = tuple(np.quantile(pooled, [0.001, 0.999]))
     ax.hist(pooled, 50, range=span, density=True, color="0.88", label="all draws")
@@ -111,7 +113,8 @@ def plot_conditional_ellipses(
     5
     """
     outlines = propagation.ellipses(x, y, by, quantiles, level)
-    ax = _axes(ax, xlabel=x, ylabel=y, title=f"{100 * level:g}% conditional ellipses")
+    ax = prepared(ax, x, y)
+    ax.set_title(f"{100 * level:g}% conditional ellipses")
     across, up = (propagation.values[:, -1, single(propagation.names, name)] for name in (x, y))
     ax.scatter(across, up, s=5, color="0.8", linewidths=0, label="all draws")
     return _curves(ax, outlines, "x", "y")
@@ -129,7 +132,7 @@ def plot_posteriors(
     >>> pp.plot_posteriors({"cut": hpv_cut()}, "eta[1]", "eta[2]").get_ylabel()
     'eta[2]'
     """
-    ax = _axes(ax, xlabel=x, ylabel=y or "Density")
+    ax = prepared(ax, xlabel=x, ylabel=y or "Density")
     for label, posterior in posteriors.items():
         columns = [single(posterior.sample.names, name) for name in (x, y or x)]
         across, up = posterior.sample.store.columns(np.array(columns)).T
@@ -137,7 +140,7 @@ def plot_posteriors(
             ax.hist(across, 40, density=True, alpha=0.5, label=label)
         else:
             ax.scatter(across, up, s=4, alpha=0.4, linewidths=0, label=label)
-    ax.legend(frameon=False, markerscale=3)
+    _legend(ax, markerscale=3)
     return ax
 
 
@@ -165,22 +168,12 @@ def plot_semi_modular_path(
             path.table.loc[path.table["param"] == name, c] for c in ("est", "lo", "hi")
         )
         label = f"{name}, with its {100 * first.ci_level:g}% interval"
-    ax = _axes(ax, xlabel="γ (0 is the cut, 1 the full posterior)", ylabel=label)
+    ax = prepared(ax, xlabel="γ (0 is the cut, 1 the full posterior)", ylabel=label)
     (line,) = ax.plot(gammas, middle, marker="o")
     ax.fill_between(gammas, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     if 0 < (least := gammas[gammas > 0].min(initial=1)) < 0.05:
         ax.set_xscale("symlog", linthresh=least, linscale=0.5)
         ax.set_xticks(gammas, [f"{gamma:g}" for gamma in gammas])
-    return ax
-
-
-def _axes(ax: "Axes | None", **labels: Any) -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    ax.set(**labels)
-    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
@@ -191,5 +184,10 @@ def _curves(ax: "Axes", curves: pd.DataFrame, x: str, y: str) -> "Axes":
         first = curve.iloc[0]
         colour = colormaps["viridis"](0.9 * first["quantile"])
         ax.plot(curve[x], curve[y], color=colour, label=f"{first['by']} = {first['at']:.3g}")
-    ax.legend(frameon=False, fontsize="small")
+    _legend(ax, fontsize="small")
     return ax
+
+
+def _legend(ax: "Axes", **style: Any) -> None:
+    for text in ax.legend(frameon=False, **style).get_texts():
+        text.set(**LITERAL)

@@ -13,15 +13,17 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import platformdirs
-from cmdstanpy import CmdStanModel
 from filelock import FileLock
 
 from pseudopost_py.errors import StanError
 from pseudopost_py.stan.install import find_cmdstan, make_command
 from pseudopost_py.stan.source import RECORD, Source, read_source, stanc
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
 
 log = logging.getLogger("pseudopost_py")
 
@@ -34,7 +36,9 @@ class Build(NamedTuple):
     evaluator: Path
     info: dict[str, Any]
 
-    def model(self) -> CmdStanModel:
+    def model(self) -> "CmdStanModel":
+        from cmdstanpy import CmdStanModel
+
         return CmdStanModel(stan_file=self.stan_file, exe_file=self.sampler)
 
 
@@ -51,7 +55,7 @@ def compile_model(
     stanc_flags: Sequence[str] = (),
     cpp_options: Mapping[str, Any] | None = None,
     user_header: str | os.PathLike[str] | None = None,
-) -> CmdStanModel:
+) -> "CmdStanModel":
     """Compile a Stan program into the cache, or fetch it from there.
 
     Nothing is written beside `stan_file`. Editing the program or a file that it includes, or

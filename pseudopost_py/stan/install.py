@@ -8,7 +8,6 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-import cmdstanpy
 from filelock import FileLock
 
 from pseudopost_py.errors import StanError
@@ -25,6 +24,8 @@ class CmdStan(NamedTuple):
 
 def find_cmdstan() -> CmdStan:
     """Return the CmdStan that cmdstanpy would use, or raise `StanError` saying how to get one."""
+    import cmdstanpy  # Late, here and elsewhere: reading CSV files does not need it.
+
     advice = "Run `pseudopost install-cmdstan`, or point the CMDSTAN variable at an installation."
     try:
         path = Path(cmdstanpy.cmdstan_path())

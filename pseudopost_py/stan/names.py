@@ -82,9 +82,8 @@ class Names(tuple[str, ...]):
             name = given if spelt else str(given).replace(" ", "")
             within = self.variables.get(variable_of(name))
             if within is None:
-                raise InputError(
-                    f"Unknown name {given!r}. Choose from: {listing(self.variables, 40)}."
-                )
+                valid = (known for known in self.variables if not known.endswith("__"))
+                raise InputError(f"Unknown name {given!r}. Choose from: {listing(valid, 40)}.")
             if name in self.variables:
                 columns.extend(within.tolist())
             elif name in self.position:

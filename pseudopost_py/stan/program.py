@@ -55,6 +55,7 @@ class Program:
     varying
         Data variables that change from row to row. `data` holds one valid value of each. Methods
         then need `given`: for each row, these variables side by side, each in column-major order.
+        The caller must see to it that those declared `int` get whole numbers.
     """
 
     def __init__(

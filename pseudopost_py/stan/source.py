@@ -7,12 +7,13 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
-
-from cmdstanpy import CmdStanModel
+from typing import TYPE_CHECKING, Any, Union
 
 from pseudopost_py.errors import InputError, StanError
 from pseudopost_py.stan.install import find_cmdstan
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
 
 RECORD = "source.json"
 _INCLUDE = re.compile(r'#include\s+[<"]?([^\s>"]+)')
@@ -37,7 +38,7 @@ class Source:
         return cls(name, code, tuple(stanc_flags), tuple(make_flags), user_header)
 
 
-ModelLike = CmdStanModel | Source | str | os.PathLike[str]
+ModelLike = Union["CmdStanModel", Source, str, os.PathLike[str]]
 
 
 def stanc(*arguments: str | Path, about: str) -> str:
@@ -77,6 +78,8 @@ def read_source(
 
 def as_source(model: ModelLike) -> Source:
     """Return the source of whatever a user passes as `model=`."""
+    from cmdstanpy import CmdStanModel
+
     if isinstance(model, Source):
         return model
     if isinstance(model, str | os.PathLike):
@@ -93,7 +96,7 @@ def as_source(model: ModelLike) -> Source:
     return read_source(file, _include_paths(model, file))
 
 
-def _include_paths(model: CmdStanModel, file: Path) -> list[str]:
+def _include_paths(model: "CmdStanModel", file: Path) -> list[str]:
     """Recover the search path, which cmdstanpy keeps private, from the files that it found."""
     if not _INCLUDE.search(_read(file)):
         return []

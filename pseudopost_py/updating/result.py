@@ -141,6 +141,7 @@ class Outcome:
             diagnostics["approximation_error"] = pd.Series(approximation, list(names))
             own = columns < len(self.program.parameters)
             self._judge(names, values[:, own], mcse[own], approximation[own])
+        diagnostics["warnings"] = list(self.problems)
         return kind(
             sample=table(names, values, self.lp, self.chain_lengths, self.program.seed, origin),
             method=self.method,

@@ -6,9 +6,8 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
-from pseudopost_py.draws.unconstrain import unit_vectors
+from pseudopost_py.draws.unconstrain import unconstrain_some, unit_vectors
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.modular.sharing import unconstrain_some
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program

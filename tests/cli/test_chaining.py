@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import pseudopost_py as pp
-from pseudopost_py.cli.saved import read_fit
+from pseudopost_py.draws import as_draws
 
 
 def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):
@@ -17,7 +17,7 @@ def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):
     assert list(done.table["est"]) == list(
         cut.table.set_index("param")["est"][["eta[1]", "eta[2]"]]
     )
-    saved = read_fit([Path("cut.csv")])
+    saved = as_draws([Path("cut.csv")])
     np.testing.assert_array_equal(saved.frame(saved.variables), cut.draws)
     assert "cut posterior" in run("adjust cut.csv").err
     assert "`pseudopost cut`" in run("report cut.csv -o cut.html").err
@@ -26,7 +26,7 @@ def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):
 def test_two_updates_agree_with_one(run):
     first = run("update out --model ising.stan --new-data may.json --save-draws may.csv --seed 2")
     assert "psis" in first.out
-    saved, fit = read_fit([Path("may.csv")]), read_fit(sorted(Path("out").glob("*.csv")))
+    saved, fit = as_draws([Path("may.csv")]), as_draws(sorted(Path("out").glob("*.csv")))
     assert (saved.origin, saved.seed) == ("update", fit.seed)
     chained = run("update may.csv --model ising.stan --new-data june.json --format csv").table
     both = pp.ising_data(pp.bundled_data("ptsd")[:20])

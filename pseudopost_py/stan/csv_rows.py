@@ -122,7 +122,8 @@ def _parse(batch: Batch, header: Header, columns: Ints) -> Floats:
     before, after = (at.reshape(rows, -1)[:, wanted] for at in (commas[:-1], commas[1:]))
     cells = _cells(text, before, after)
     try:
-        values = np.frombuffer(cells.cast(pa.float64()).buffers()[1], count=len(cells))[::2].copy()
+        cast = cells.cast(pa.float64()).buffers()[1]
+        values: Floats = np.frombuffer(cast, count=len(cells))[::2].copy()
     except pa.ArrowInvalid:
         values = _parse_spelt(cells.drop_null(), batch, header, columns)
     return values.reshape(rows, len(columns))

@@ -121,7 +121,6 @@ def _parse(batch: Batch, header: Header, columns: Ints) -> Floats:
         wanted = slice(columns[0], columns[-1] + 1)  # far quicker than a list of columns
     before, after = (at.reshape(rows, -1)[:, wanted] for at in (commas[:-1], commas[1:]))
     cells = _cells(text, before, after)
-    values: Floats
     try:
         cast = cells.cast(pa.float64()).buffers()[1]
         values: Floats = np.frombuffer(cast, count=len(cells))[::2].copy()

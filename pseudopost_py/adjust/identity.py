@@ -29,10 +29,10 @@ def _refusal(evidence: str, program: Program, draws: Draws) -> InputError:
 
 def jittered(program: Program, values: Floats) -> Floats:
     """Return the unconstrained form of `values` rounded differently, to show what rounding does."""
-    signs = np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
-    # Equal entries, as of a symmetric matrix, and exact ones, as on a diagonal, must stay so.
-    same = np.unique(values, return_inverse=True)[1].reshape(values.shape)
-    moved = values * (1 + ROUNDING * signs.ravel()[same] * (np.ptp(values, axis=0) > 0))
+    # Rounding on another grid keeps order and symmetry. Exact entries, as on a diagonal, stay.
+    fraction, exponent = np.frexp(values)
+    moved = np.ldexp(np.round(fraction * 2**18) / 2**18, exponent)
+    moved = np.where(np.ptp(values, axis=0) > 0, moved, values)
     return unconstrain_rounded(program, moved)
 
 

@@ -11,7 +11,7 @@ from pseudopost_py.errors import listing
 from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
 
 HIGH_RHAT = 1.05
-LOW_ESS = 100
+ESS_PER_CHAIN = 100
 _MOST_CHECKED = 200
 
 
@@ -66,7 +66,7 @@ def sampling_problems(draws: Draws, variables: Mapping[str, Ints]) -> list[str]:
             "the chains have not converged. Run them for longer."
         )
     sizes = ess(scores, draws.chain_lengths)
-    if (low := sizes < LOW_ESS).any():
+    if (low := sizes < ESS_PER_CHAIN * min(4, len(draws.chain_lengths))).any():
         problems.append(
             f"The effective sample size (ESS) is as low as {sizes.min():.0f} "
             f"({listing(names.take(checked[low]), 5)}). Run the chains for longer."

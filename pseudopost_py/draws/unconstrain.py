@@ -70,15 +70,18 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
 
     sums = fixed_sums(program, given_at(slice(1)))
     u = program.unconstrain(project(values, sums), given=given, strict=False)
-    # The allowed values form a convex set, or its surface, so the mean draw lies inward.
-    inside = values.mean(axis=0)
-    for fraction in (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0):
+    # The allowed values form a convex set, or its surface, so the mean draw lies inward. Where a
+    # bound moves with other parameters that way may be too long, and random nudges are tried.
+    inside, rng = values.mean(axis=0), np.random.default_rng(0)
+    varies = np.ptp(values, axis=0) > 0
+    for fraction in (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0, *[0.0] * 30):
         bad = np.flatnonzero(~np.isfinite(u).all(axis=1))
         if not len(bad):
             return u
         cap = ROUNDING * np.maximum(np.abs(values[bad]), np.abs(inside))
-        nudged = values[bad] + np.clip(fraction * (inside - values[bad]), -cap, cap)
-        u[bad] = program.unconstrain(project(nudged, sums), given=given_at(bad), strict=False)
+        step = fraction * (inside - values[bad]) if fraction else varies * rng.uniform(-cap, cap)
+        nudged = project(values[bad] + np.clip(step, -cap, cap), sums)
+        u[bad] = program.unconstrain(nudged, given=given_at(bad), strict=False)
     bad = np.flatnonzero(~np.isfinite(u).all(axis=1))[:1]
     if not len(bad):
         return u

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.draws.summary import HIGH_RHAT, LOW_ESS
+from pseudopost_py.draws.summary import ESS_PER_CHAIN, HIGH_RHAT
 from pseudopost_py.errors import listing
 from pseudopost_py.report.axes import is_naive
 from pseudopost_py.report.methods import chains_in_words, in_words
@@ -43,7 +43,8 @@ def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
         divergent = "no divergent transitions, " * ("divergent__" in fit.draws.names.position)
         yield (
             f"The sampling shows no problem: {chains_in_words(fit.draws.chain_lengths)}, "
-            f"{divergent}no R-hat above {HIGH_RHAT} and no effective sample size below {LOW_ESS} "
+            f"{divergent}no R-hat above {HIGH_RHAT} and no effective sample size below "
+            f"{ESS_PER_CHAIN} a chain (counting up to four) "
             "among the quantities checked."
         )
     if (ratios := se_ratios(unflagged(rows))).empty:

@@ -12,6 +12,7 @@ from pseudopost_py.adjust.log_lik import LogLik, Recomputed, Saved
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import InMemory, as_draws, log_lik_matrix
 from pseudopost_py.draws.frame import Frame
+from pseudopost_py.draws.layout import check_units
 from pseudopost_py.draws.loss import UnitTerms
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.unconstrain import parameter_values, unconstrain_rounded, unit_vectors
@@ -56,10 +57,11 @@ class Fit:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Leave the cores to the evaluators meanwhile, and no process behind afterwards."""
+        """Leave the cores to the evaluators and the CSV reader, and no process behind."""
         with ExitStack() as stack:
             if self.program:
                 stack.enter_context(self.program)
+            if self.program or not isinstance(self.draws.store, InMemory):
                 stack.enter_context(single_threaded_blas())
             yield
 
@@ -107,6 +109,7 @@ class Fit:
             everything = np.arange(self._given.shape[1])
             return LogLik(Saved(InMemory(self._given), everything), everything.shape, name, lengths)
         if name in names.variables:
+            check_units(names, "The fit", name)
             saved = Saved(self.draws.store, names.variables[name])
             return LogLik(saved, names.shape(name), name, lengths)
         if self.units:

@@ -85,7 +85,7 @@ def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) ->
     order = np.concatenate([_column_major(names, found) for found in names.variables.values()])
     if (np.diff(order) != 1).any():
         names = names.take(order)
-    _check_units(names, where)
+    check_units(names, where)
     return names, np.array(kept)[order]
 
 
@@ -124,14 +124,14 @@ def _column_major(names: Names, columns: Ints) -> Ints:
     return columns[np.lexsort(keys)]
 
 
-def _check_units(names: Names, where: str) -> None:
+def check_units(names: Names, where: str, name: str = "log_lik") -> None:
     """Refuse a `log_lik` with holes: the missing units' influence would count as none."""
-    if "log_lik" not in names.variables:
+    if name not in names.variables:
         return
-    found, shape = names.variables["log_lik"], names.shape("log_lik")
+    found, shape = names.variables[name], names.shape(name)
     if len(found) != np.prod(shape):
         raise InputError(
-            f"{where} has {len(found)} columns of `log_lik`, which runs to {names[found[-1]]}. "
+            f"{where} has {len(found)} columns of `{name}`, which runs to {names[found[-1]]}. "
             "Keep one column for each unit, with none left out or repeated."
         )
 

@@ -103,7 +103,14 @@ def second_stage(program: Program, first: FirstStage, settings: Settings) -> Mod
         warnings.warn(problem, PseudopostWarning, stacklevel=3)
     counts = diagnosis.method_counts(inner)
     return ModularPosterior(
-        sample=Draws(names, InMemory(values), lengths, program.seed, origin=first.origin),
+        sample=Draws(
+            names,
+            InMemory(values),
+            lengths,
+            program.seed,
+            origin=first.origin,
+            coords=first.draws.coords,
+        ),
         method=max(counts, key=counts.__getitem__),
         diagnostics={
             **_monte_carlo_error(names, values, lengths),

@@ -80,7 +80,9 @@ def select_draws(draws: Draws, variables: Sequence[str], rows: Ints) -> Draws:
     columns = draws.names.select(variables)
     lengths = np.diff(np.searchsorted(rows, np.cumsum([0, *draws.chain_lengths])))
     values = InMemory(draws.store.columns(columns)[rows])
-    return Draws(draws.names.take(columns), values, tuple(int(n) for n in lengths if n))
+    coords = {name: draws.coords[name] for name in variables if name in draws.coords}
+    chains = tuple(int(n) for n in lengths if n)
+    return Draws(draws.names.take(columns), values, chains, coords=coords)
 
 
 def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:

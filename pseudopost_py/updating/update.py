@@ -3,8 +3,10 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
+from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.stan.data import DataLike, as_data
@@ -121,8 +123,17 @@ def update_posterior(
             if outcome.method != "refit":
                 outcome.problems += previous.problems(chosen.variables)
         result = outcome.posterior(UpdatedPosterior, settings)
+    if previous:
+        result.sample = _labelled(result.sample, previous.draws, chosen.variables)
     outcome.warn()
     return result
+
+
+def _labelled(new: Draws, old: Draws, shared: Sequence[str]) -> Draws:
+    """Keep the ArviZ coordinates of the parameters that still mean what they did."""
+    same = [name for name in shared if name in old.coords and name in new.names.variables]
+    kept = {n: old.coords[n] for n in same if new.names.shape(n) == old.names.shape(n)}
+    return replace(new, coords=kept)
 
 
 def _covered(program: Program, prior: ParametricPrior) -> Shared:

@@ -117,3 +117,10 @@ def test_the_exact_likelihood_refuses_too_many_items():
 
     with pytest.raises(RuntimeError, match="limited to 20 items"):
         model("ising_full").sample(pp.ising_data(np.zeros((3, 40))), chains=1, show_progress=False)
+
+
+def test_a_log_lik_with_holes_is_refused_under_any_name(regression):
+    table = regression.fit.draws_pd().drop(columns="log_lik[7]")
+    table.columns = table.columns.str.replace("log_lik", "ll")
+    with pytest.raises(pp.InputError, match="399 columns of `ll`"):
+        pp.adjust_pseudo_posterior(table, name_lli="ll")

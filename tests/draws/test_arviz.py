@@ -176,3 +176,28 @@ def test_without_arviz_a_datatree_and_without_xarray_advice(monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(pp.PseudopostError, match="pip install xarray"):
         pp.to_arviz(TABLE)
+
+
+def test_cuts_and_updates_keep_the_coordinates_of_their_input():
+    import xarray as xr
+
+    def labelled(values, name):
+        labels = {"item": [f"item {at}" for at in range(values.shape[1])]}
+        group = xr.Dataset({name: (("chain", "draw", "item"), values[None])}, labels)
+        return group, labels["item"]
+
+    hpv = pp.hpv_data()
+    phi = np.random.default_rng(1).beta(1 + hpv["nhpv"], 1 + hpv["Npart"] - hpv["nhpv"], (300, 13))
+    group, labels = labelled(phi, "phi")
+    upstream = xr.DataTree.from_dict({"posterior": group})
+    cut = pp.cut_posterior(upstream, model=pp.bundled_model("hpv"), data=hpv)
+    assert list(pp.to_arviz(cut).posterior["phi"]["item"].values) == labels
+
+    model, answers = pp.bundled_model("ising"), pp.bundled_data("ptsd")
+    fit = model.sample(pp.ising_data(answers), chains=1, seed=1, show_progress=False)
+    group, labels = labelled(fit.alpha, "alpha")
+    old = xr.DataTree.from_dict(
+        {"posterior": group.assign(beta=(("chain", "draw"), fit.beta[None]))}
+    )
+    updated = pp.update_posterior(old, model=model, new_data=pp.ising_data(answers[:5]))
+    assert list(pp.to_arviz(updated).posterior["alpha"]["item"].values) == labels

@@ -3,12 +3,12 @@
 Run `python benchmarks/cut.py`. The baseline is timed on a subset of the draws and scaled up.
 """
 
-import logging
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from timing import shortest
 
 import pseudopost_py as pp
 
@@ -33,16 +33,6 @@ model {
 """
 
 
-def seconds(job, repeats):
-    """Return the shortest time, which is the least disturbed by other work, and the result."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
 def baseline(module_two, data, phi, subset):
     def loop():
         for seed, value in enumerate(phi[:subset]):
@@ -56,17 +46,15 @@ def baseline(module_two, data, phi, subset):
             )
             fit.stan_variable("eta")
 
-    return seconds(loop, 3)[0] * len(phi) / subset
+    return shortest(loop, repeats=3)[0] * len(phi) / subset
 
 
 def compare(name, model, module_two, data, phi, methods, repeats):
     loop = baseline(module_two, data, phi, subset=20)
     print(f"{name}: {len(phi)} draws; one CmdStan run a draw takes {loop:.1f} s")
     for method in methods:
-        took, post = seconds(
-            lambda m=method: pp.cut_posterior({"phi": phi}, model=model, data=data, method=m),
-            repeats,
-        )
+        job = partial(pp.cut_posterior, {"phi": phi}, model=model, data=data, method=method)
+        post, (took,) = job(), shortest(job, repeats=repeats)
         target = TARGETS.get((name, method))
         verdict = (
             f" (target {target}x: {'met' if loop / took >= target else 'MISSED'})" if target else ""
@@ -96,6 +84,5 @@ def regression(rng, n=500, d=50):
 
 
 if __name__ == "__main__":
-    logging.getLogger("cmdstanpy").disabled = True
     hpv(np.random.default_rng(1))
     regression(np.random.default_rng(2))

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from timing import loadtxt
 
 import pseudopost_py as pp
 from pseudopost_py.draws import as_draws
@@ -55,11 +56,6 @@ def timed(task, paths):
     start = np.array([time.perf_counter(), time.process_time()])
     task(paths)
     return np.array([time.perf_counter(), time.process_time()]) - start
-
-
-def loadtxt(paths):
-    for path in paths:
-        np.loadtxt(path, delimiter=",", skiprows=6)
 
 
 def pandas(paths):

@@ -38,6 +38,8 @@ def from_arviz(tree: Any) -> Draws:
             "The ArviZ object has no `posterior` group with `chain` and `draw` dimensions. Pass "
             "what the sampler returned, without stacking its chains."
         )
+    if hasattr(posterior, "children"):  # Only a Dataset numbers the dimensions that have no labels.
+        posterior = posterior.to_dataset()
     arrays = dict(posterior.data_vars)
     stats = _group(tree, "sample_stats")
     arrays |= {column: stats[name] for name, column in SAMPLER_COLUMNS.items() if name in stats}

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import pseudopost_py as pp
 
@@ -22,6 +23,8 @@ def page_name(page):
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize(

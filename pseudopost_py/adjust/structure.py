@@ -43,7 +43,7 @@ def is_local(correlations: Floats, draws: int) -> bool:
     held = (strength * own).sum(axis=0)
     exclusive = held > 0.75 * (strength.sum(axis=0) - chance)
     return bool(
-        np.mean((peak > max(0.1, 40 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5
+        np.mean((peak > max(0.1, 80 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5
     )
 
 

@@ -23,7 +23,6 @@ Done = tuple[int, str]
 
 
 def install_cmdstan(args: Namespace, console: Console) -> Done:
-    console.say("note", "Looking for CmdStan; installing it takes a few minutes.")
     return 0, f"{pp.install_cmdstan()}\n"
 
 

@@ -52,8 +52,8 @@ def sampling_problems(draws: Draws, variables: Mapping[str, Ints]) -> list[str]:
     # Rounding to a step h adds h² / 12 to a variance: 1% once a quantity takes about 20 values.
     head = values[:, varies][:1000]
     distinct = 1 + np.count_nonzero(np.diff(np.sort(head.T, axis=1), axis=1), axis=1)
-    discrete = (head % 1 == 0).all(axis=0) & (np.abs(head[0]) < 1e5)
-    if (coarse := (distinct < min(20, len(head) // 10)) & ~discrete).any():
+    narrow = np.ptp(head, axis=0) < 1e-3 * np.abs(head[0])
+    if (coarse := (distinct < min(20, len(head) // 10)) & narrow).any():
         problems.append(
             f"The draws take few distinct values ({listing(names.take(checked[coarse]), 5)}). If "
             "that is from rounding, the SEs are distorted: sample with more `sig_figs`."

@@ -1,6 +1,7 @@
 """Find CmdStan, or install conda-forge's build where cmdstanpy looks for one."""
 
 import asyncio
+import logging
 import os
 import re
 import shutil
@@ -94,6 +95,7 @@ def _usable() -> Path | None:
 
 
 def _install(home: Path) -> Path:
+    logging.getLogger("pseudopost_py").info("Installing CmdStan in %s; allow a few minutes.", home)
     prefix = home / "conda-forge"
     shutil.rmtree(prefix, ignore_errors=True)
     try:

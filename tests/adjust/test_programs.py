@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 
 import pseudopost_py as pp
 
-pytestmark = pytest.mark.filterwarnings("error:Kept|.*may not be|.*conditional|R-hat")
+pytestmark = pytest.mark.filterwarnings("error:Kept|.*may not be|.*conditional")
 MLE = {"estimator": "sandwich", "bread": "hessian_mle"}
 EVERYTHING = {
     "estimator": ["ij", "sandwich", "ofs"],

@@ -18,8 +18,8 @@ from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import as_source
 
 COMPILE = (
-    "import logging, signal, sys, pseudopost_py as pp; logging.basicConfig(level='INFO');"
-    "signal.signal(signal.SIGINT, signal.default_int_handler); pp.compile_model(sys.argv[1])"
+    "import logging, sys, pseudopost_py as pp; logging.basicConfig(level='INFO');"
+    "pp.compile_model(sys.argv[1])"
 )
 
 

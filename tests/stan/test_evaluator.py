@@ -122,7 +122,7 @@ def test_an_evaluator_killed_mid_call_is_named_and_replaced(program):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_busy_evaluators_end_with_their_owner(program, ending):
     script = (
-        "import pickle, signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "import pickle, sys;"
         "target, x = pickle.load(sys.stdin.buffer);"
         "target.sample(x, seeds=[1, 2], draws=1, warmup=10**8)"
     )

@@ -6,12 +6,21 @@
 
 #include <chrono>
 #include <memory>
+#include <stan/callbacks/logger.hpp>
 #include <stan/io/array_var_context.hpp>
 #include <stan/io/chained_var_context.hpp>
 #include <stan/io/json/json_data.hpp>
 #include <stan/math/prim/core/init_threadpool_tbb.hpp>
-#include <stan/mcmc/hmc/nuts/adapt_diag_e_nuts.hpp>
 #include <thread>
+
+// NUTS calls this overload, declared ahead of it, and not the template that would wrap a gradient
+// which is already known in a second round of autodiff.
+struct Whitened;
+namespace stan::model {
+void gradient(const Whitened& model, const Eigen::VectorXd& z, double& lp,
+              Eigen::VectorXd& slope, callbacks::logger&);
+}
+#include <stan/mcmc/hmc/nuts/adapt_diag_e_nuts.hpp>
 
 #include "wire.hpp"
 
@@ -176,19 +185,18 @@ struct Whitened {
     x(target.free) += scale.cols() == 1 ? VectorXd(scale.col(0).cwiseProduct(z)) : scale * z;
     return x;
   }
-
-  template <bool propto, bool jacobian, typename T>
-  var log_prob(Vars& z, std::ostream*) const {
-    VectorXd all;
-    double lp = target.log_density(point(z.val()), &all);
-    VectorXd part = all(target.free);
-    stan::arena_t<VectorXd> gradient
-        = scale.cols() == 1 ? VectorXd(scale.col(0).cwiseProduct(part)) : scale.transpose() * part;
-    return stan::math::make_callback_var(lp, [z = stan::arena_t<Vars>(z), gradient](auto& out) mutable {
-      z.adj() += out.adj() * gradient;
-    });
-  }
 };
+
+void stan::model::gradient(const Whitened& model, const VectorXd& z, double& lp, VectorXd& slope,
+                           callbacks::logger&) {
+  VectorXd all;
+  lp = model.target.log_density(model.point(z), &all);
+  VectorXd part = all(model.target.free);
+  if (model.scale.cols() == 1)
+    slope = model.scale.col(0).cwiseProduct(part);
+  else
+    slope.noalias() = model.scale.transpose() * part;
+}
 
 // One chain: its step size, divergences, mean acceptance, leapfrog steps, full trees, then draws.
 VectorXd run_chain(const Whitened& model, const Request& request, int row) {

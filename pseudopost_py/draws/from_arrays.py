@@ -82,7 +82,7 @@ def from_mapping(arrays: Mapping[str, Any], where: str = "The mapping") -> Draws
         parts.append(flatten(str(name), values))
     if not parts:
         raise InputError(f"{where} has no draws.")
-    return _from_table(*side_by_side(parts), where)
+    return _from_table(*side_by_side(parts), where, copied=True)
 
 
 def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
@@ -105,14 +105,16 @@ def _as_numbers(column: "pd.Series[Any]", name: str, where: str) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _from_table(given: list[str], values: Floats, where: str) -> Draws:
+def _from_table(given: list[str], values: Floats, where: str, copied: bool = False) -> Draws:
     if not len(values):
         raise InputError(f"{where} has no draws.")
     columns = dict(zip(given, values.T, strict=True))
     rows = layout.arrange_rows(columns, len(values), lambda row: f"{where}, row {row + 1}")
     names, places = layout.arrange_columns(given, rows.labels, where)
     # A copy, so that later changes to the user's table do not reach a result.
-    values = (values if rows.order is None else values[rows.order]).take(places, axis=1)
+    values = values if rows.order is None else values[rows.order]
+    if not (copied and np.array_equal(places, np.arange(len(given)))):
+        values = values.take(places, axis=1)
     chains = [f"chain {at + 1}" for at in range(len(rows.chain_lengths))]
     layout.check_distinct(values, rows.chain_lengths, chains)
     if "stepsize__" in names.position:

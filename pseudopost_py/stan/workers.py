@@ -251,7 +251,7 @@ class Pool:
     ) -> None:
         """Time a few rows, then use as many processes as the rest can repay."""
         first = self._first(needed)
-        done, size, helpers = 0, 1, min(cores(), count)
+        done, size, used = 0, 1, min(cores(), count)
         if not slow:
             done = min(most, max(1, count // 32, min(count // 4, 4)))
             start = time.perf_counter()
@@ -261,12 +261,12 @@ class Pool:
                 data.handle in self._workers[1].loaded for data in needed
             )
             entry_cost = _WORTH_SHARING_SECONDS + (0 if ready else self._load_seconds)
-            helpers = max(1, min(cores(), count - done, int(each * (count - done) / entry_cost)))
+            used = max(1, min(cores(), count - done, int(each * (count - done) / entry_cost)))
             size = max(1, min(most, int(_CHUNK_SECONDS / each)))
-        if helpers > 1 and not slow:
-            size = min(size, -(-(count - done) // (4 * helpers)))
+        if used > 1 and not slow:
+            size = min(size, -(-(count - done) // (4 * used)))
         elif slow:
-            size = max(1, min(most, count // (32 * helpers)))
+            size = max(1, min(most, count // (32 * used)))
         chunks = iter(range(done, count, size))  # Taking the next one is atomic.
 
         def drain(worker: Worker) -> None:
@@ -274,13 +274,13 @@ class Pool:
             for start in chunks:
                 run(worker, start, min(start + size, count))
 
-        if helpers == 1:
+        if used == 1:
             drain(first)
             return
-        self._workers += [Worker(first.executable) for _ in range(helpers - len(self._workers))]
-        with ThreadPoolExecutor(helpers) as threads:
+        self._workers += [Worker(first.executable) for _ in range(used - len(self._workers))]
+        with ThreadPoolExecutor(used) as threads:
             try:
-                jobs = [threads.submit(drain, worker) for worker in self._workers[:helpers]]
+                jobs = [threads.submit(drain, worker) for worker in self._workers[:used]]
                 for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
                     job.result()
             except BaseException:

@@ -1,5 +1,6 @@
 """Multilevel models, against the marginal normal-normal model."""
 
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -87,3 +88,16 @@ def test_fixed_effects_are_not_mistaken_for_random_ones(with_model):
     rows = fitted("glm", glm_data(X, y, prior_sd=np.full(21, 10.0))).adjust("beta", with_model)
     assert (rows["flag"] == "").all()
     assert within_error(rows, ols(X, y).bse, slack=0.04)
+
+
+def test_twenty_thousand_parameters_need_no_square_matrix():
+    y = np.random.default_rng(0).normal(size=(2, 20_000))
+    data = {"J": 20_000, "m": 2, "y": y, "form": CENTRED, "kind": MARGINAL, "use_priors": 1}
+    post = fitted("multilevel", data, draws=60, chains=1, iter_warmup=60, max_treedepth=4).post()
+    tracemalloc.start()
+    assert len(post.adjust(GLOBALS).table) == 3
+    with pytest.raises(pp.ComputationError, match=r'limited to 5000.*estimator="ij"'):
+        post.adjust(GLOBALS, estimator="sandwich")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * 8 * 20_000**2

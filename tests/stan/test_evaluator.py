@@ -169,3 +169,10 @@ def test_a_thousand_calls_leak_no_process_handle_or_memory():
         gc.collect()
         usage.append(np.array([len(me.children()), me.num_fds(), me.memory_info().rss]))
     assert (usage[1] - usage[0] <= [0, 0, 20e6]).all()
+
+
+def test_parameters_are_reported_without_running_the_generated_quantities(program):
+    point = np.array([[1e9, 0, 0, 0]])  # Far too high a rate for `poisson_rng`.
+    assert program.constrain(point, program.names.select(["beta", "total"]))[0, -1] == 1e9
+    with pytest.raises(RejectedRow, match="poisson_rng"):
+        program.constrain(point, program.names.select("log_lik"))

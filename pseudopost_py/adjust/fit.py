@@ -195,9 +195,13 @@ class Fit:
         return self.target.gradient(self.u, strict=False)[1]
 
     @cached_property
+    def _lp_is_comparable(self) -> bool:
+        return identity.lp_is_comparable(self.require_model("This check"), self.draws)
+
+    @cached_property
     def density(self) -> Floats | None:
         """The log density of each draw, Jacobian included, if it can be had."""
-        if self.program and not identity.lp_is_comparable(self.program, self.draws):
+        if self.program and not self._lp_is_comparable:
             return self.target.log_density(self.u, strict=False)
         if "lp__" not in self.draws.names.position:
             return None
@@ -215,7 +219,7 @@ class Fit:
             identity.compare_shapes(self.units, self.draws, self.log_lik.units)
             identity.compare_log_lik(self.units, self.draws, saved, self.u, near)
             done.append(f"`{self.name_lli}`")
-        if identity.lp_is_comparable(program, self.draws):
+        if self._lp_is_comparable:
             identity.compare_lp(program, self.draws, saved.rows, self.u, near)
             done.append("`lp__`")
         if not done:

@@ -58,7 +58,7 @@ def coordinates(program: Program, shared: Sequence[str], given: Floats) -> tuple
     u = np.random.default_rng(0).uniform(-2, 2, (8, 2, program.size))
     u[:, 1, held] = u[:, 0, held]
     values = program.constrain(u.reshape(16, -1), given=given[:1], strict=False)
-    columns = _parameter_columns(program, shared)
+    columns = program.parameters.columns_of(shared)
     moved = (np.abs(values[::2, columns] - values[1::2, columns]) > 0).any(axis=0)
     if moved.any():
         raise InputError(
@@ -123,10 +123,6 @@ def condition_on(
     fixed = unconstrain_some(program, parameters, given)[:, held] if parameters else given[:, :0]
     numbers = np.arange(len(upstream)) if numbers is None else numbers
     return Conditionals(program, free, held, fixed, given, numbers)
-
-
-def _parameter_columns(program: Program, shared: Sequence[str]) -> Ints:
-    return np.flatnonzero([variable_of(name) in shared for name in program.parameters])
 
 
 def _check_shape(program: Program, upstream: Draws, name: str) -> None:

@@ -1,7 +1,7 @@
 """Names of scalars: CmdStan writes `Sigma.1.2` and `pair:2.1`, users `Sigma[1,2]`, `pair.2[1]`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from math import prod
 
@@ -66,6 +66,10 @@ class Names(tuple[str, ...]):
         if all(index.isdecimal() and int(index) for axis in axes for index in axis):
             return tuple(max(map(int, axis)) for axis in axes)
         return tuple(map(len, axes))
+
+    def columns_of(self, variables: Container[str]) -> Ints:
+        """Return the columns that belong to any of `variables`, in their own order."""
+        return np.flatnonzero([variable_of(name) in variables for name in self])
 
     def take(self, columns: Iterable[int]) -> "Names":
         """Return the names of `columns`."""

@@ -36,6 +36,7 @@ class Layout(NamedTuple):
 
     unconstrained: Names
     names: Names
+    parameters: Names
     ends: tuple[int, ...]
 
 
@@ -110,7 +111,8 @@ class Program:
         counts, text = self.pool.describe(self.loadable)
         size, *ends = map(int, counts[0])
         names = [bracketed(name) for name in text.split()]
-        return Layout(Names(names[:size]), Names(names[size:]), tuple(ends))
+        written = names[size:]
+        return Layout(Names(names[:size]), Names(written), Names(written[: ends[0]]), tuple(ends))
 
     @property
     def has_rng(self) -> bool:
@@ -130,7 +132,7 @@ class Program:
     @property
     def parameters(self) -> Names:
         """The scalars of the parameters block, which come first in `names`."""
-        return Names(self.names[: self.layout.ends[0]])
+        return self.layout.parameters
 
     def unconstrain(
         self, values: Floats, *, given: Floats | None = None, strict: bool = True

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_some, unit_vectors
 from pseudopost_py.errors import InputError, listing
@@ -40,9 +40,9 @@ class Shared:
         unconstrained = program.layout.unconstrained
         self.program = program
         self.variables = [name for name in program.parameters.variables if name in wanted]
-        self.coordinates = _places(unconstrained, wanted)
+        self.coordinates = unconstrained.columns_of(wanted)
         self.local = np.setdiff1d(np.arange(program.size), self.coordinates)
-        self.columns = _places(program.parameters, wanted)
+        self.columns = program.parameters.columns_of(wanted)
         self.names = unconstrained.take(self.coordinates)
         self.scalars = program.parameters.take(self.columns)
         if not len(self.coordinates):
@@ -106,10 +106,6 @@ class Shared:
                 f"in {other}. Its type, bounds, offset and multiplier must be the same in both, "
                 "and must not depend on the data."
             )
-
-
-def _places(names: Names, variables: Sequence[str]) -> Ints:
-    return np.flatnonzero([variable_of(name) in variables for name in names])
 
 
 def shape_difference(had: Names, wanted: Names) -> str | None:

@@ -23,6 +23,12 @@ from .errors import StanError as StanError
 from .examples.hpv import hpv_data as hpv_data
 from .examples.ising import ising_data as ising_data
 from .examples.ising import simulate_ising as simulate_ising
+from .model.bundled import bundled_data as bundled_data
+from .model.bundled import bundled_model as bundled_model
+from .model.bundled import bundled_path as bundled_path
+from .model.compiling import compile_model as compile_model
+from .model.explain import explain_model as explain_model
+from .model.explain import pointwise_log_lik as pointwise_log_lik
 from .modular.cut import cut_posterior as cut_posterior
 from .modular.learning_rate import learning_rate as learning_rate
 from .modular.path import SemiModularPath as SemiModularPath
@@ -43,10 +49,6 @@ from .report.plots import plot_influence as plot_influence
 from .report.plots import plot_intervals as plot_intervals
 from .report.plots import plot_se_ratios as plot_se_ratios
 from .report.tables import format_table as format_table
-from .stan.bundled import bundled_data as bundled_data
-from .stan.bundled import bundled_model as bundled_model
-from .stan.bundled import bundled_path as bundled_path
-from .stan.cache import compile_model as compile_model
 from .stan.install import install_cmdstan as install_cmdstan
 from .updating.future import FutureValidation as FutureValidation
 from .updating.future import leave_future_out as leave_future_out

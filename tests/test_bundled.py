@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import pseudopost_py as pp
-from pseudopost_py.draws.loss import UnitTerms
-from pseudopost_py.stan.program import Program
+from pseudopost_py.model.model import Model
 
 ALPHA, PAIRS = np.array([-1, 0.5, 0, -0.3]), np.array([0.8, -0.5, 0, 0.3, 1, -0.2])
 STATES = np.array(list(product([0, 1], repeat=4)))
@@ -26,11 +25,11 @@ def state_log_probs(pairs):
 
 def log_lik(name, data, values):
     """The program's `log_lik`, after checking that it adds up to the program's likelihood."""
-    with Program(pp.bundled_path(name), data) as program:
-        units, u = UnitTerms(program, "log_lik"), program.unconstrain(np.array([values]))
-        nearby = u + 0.1 * np.random.default_rng(0).normal(size=(8, u.size))
-        assert units.likelihood(nearby).scale == pytest.approx(data.get("magnitude_adj", 1))
-        return units.at(u)[0]
+    with Model.open(pp.bundled_path(name), data) as model:
+        u = model.program.unconstrain(np.array([values]))
+        model.near(u + 0.1 * np.random.default_rng(0).normal(size=(8, u.size)))
+        assert model.agreement.scale == pytest.approx(data.get("magnitude_adj", 1))
+        return model.pointwise.at(u)[0]
 
 
 @pytest.mark.parametrize("beta", [0.4, PAIRS])

@@ -74,7 +74,9 @@ class Adjustment:
 
     @cached_property
     def design(self) -> Kernel:
-        return kernel_for(self.options.dependence, self.fit.log_lik.shape, self.fit.name_lli)
+        log_lik, units = self.fit.log_lik, self.fit.units
+        kept = units.kept if units else None
+        return kernel_for(self.options.dependence, log_lik.shape, log_lik.name, kept)
 
     def kernel(self, method: Method) -> Kernel:
         """Return W. For independent units the jackknife alone has the factor n / (n − 1)."""
@@ -112,7 +114,7 @@ class Adjustment:
 
     @cached_property
     def _own(self) -> mapping.OwnScale:
-        return mapping.OwnScale(self.quantities, self.fit)
+        return mapping.OwnScale(self.quantities)
 
     @cached_property
     def _guard(self) -> Guard:

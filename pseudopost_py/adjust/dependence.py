@@ -6,7 +6,8 @@ more than that n × n matrix W, which is applied and never formed.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import combinations
 
@@ -73,9 +74,24 @@ class Dependence(ABC):
         require_vector(shape, name)
         return self.kernel(int(np.prod(shape)))
 
+    def of_some_rows(self, kept: Bools) -> Kernel:
+        """Return W for the `kept` rows of the design; the others contribute nothing."""
+        whole = self.kernel(len(kept))
+        return replace(
+            whole,
+            weigh=partial(_of_kept_rows, whole.weigh, kept),
+            groupings=[codes[kept] for codes in whole.groupings],
+            members=None if whole.members is None else whole.members[kept],
+        )
 
-def kernel_for(dependence: Dependence | None, shape: tuple[int, ...], name: str) -> Kernel:
-    """Return W for a `log_lik` of this shape; by default its entries are independent."""
+
+def kernel_for(
+    dependence: Dependence | None, shape: tuple[int, ...], name: str, kept: Bools | None = None
+) -> Kernel:
+    """Return W for a `log_lik` of this shape; by default its entries are independent.
+
+    `kept` marks the rows of the data that are units. A design may describe those, or all rows.
+    """
     if dependence is None:
         require_vector(shape, name)
         return independent()
@@ -84,15 +100,28 @@ def kernel_for(dependence: Dependence | None, shape: tuple[int, ...], name: str)
             "`dependence` must be a Cluster, HAC, Survey or ReplicateWeights. For cluster ids, "
             "pass `dependence=Cluster(ids)`."
         )
-    return dependence.for_shape(shape, name)
+    try:
+        return dependence.for_shape(shape, name)
+    except InputError as refusal:
+        if kept is None or kept.all():
+            raise
+        with suppress(InputError):
+            return dependence.of_some_rows(kept)
+        raise refusal from None
+
+
+def _of_kept_rows(weigh: Callable[[Floats], Floats], kept: Bools, x: Floats) -> Floats:
+    padded = np.zeros((len(kept), *x.shape[1:]))
+    padded[kept] = x
+    return weigh(padded)[kept]
 
 
 def require_vector(shape: tuple[int, ...], name: str) -> None:
     """Refuse a matrix `log_lik`, whose units only a `Cluster` can declare."""
     if sum(size > 1 for size in shape) > 1:
         raise InputError(
-            f"`{name}` has shape {shape}, so it is unclear which entries are independent. Sum over "
-            "the items in Stan, or pass `dependence=Cluster(...)` with an id for each row."
+            f"`{name}` has shape {shape}, so it is unclear which entries are independent. Pass "
+            "`dependence=Cluster(...)` with an id for each row, or for each column."
         )
 
 
@@ -168,6 +197,11 @@ class Cluster(Dependence):
 
     def kernel(self, units: int) -> Kernel:
         return self.for_shape((units,), "log_lik")
+
+    def of_some_rows(self, kept: Bools) -> Kernel:
+        """A cluster with none of them does not count."""
+        ways = [_per_entry(codes, kept.shape, "ids")[kept] for codes in self.codes]
+        return self._kernel([codes_of(way, "ids") for way in ways])
 
     def _kernel(self, ways: list[Ints]) -> Kernel:
         counts = [int(codes.max()) + 1 for codes in ways]

@@ -1,192 +1,84 @@
-"""`Evidence`: what a fit shows about its `log_lik`, whichever quantities are reported."""
+"""`Evidence`: what is known of a fit's units, whichever quantities are reported."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.adjust import structure
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.scale import Scale, judge_slope, resample_data
-from pseudopost_py.arrays import Floats
-from pseudopost_py.draws.switches import Likelihood, find_likelihood, has_switch, mismatch
-from pseudopost_py.draws.unconstrain import ROUNDING
-from pseudopost_py.errors import InputError
+from pseudopost_py.arrays import Bools, Floats
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.model.effects import Effects
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.numerics.regression import Span, standardised
-from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.stan.names import Names, variable_of
 
 _MOST_GLOBALS = 250
 
 
-class Evidence:
+class Scale(NamedTuple):
+    """The factor m on `log_lik`, how it is known, and any reason to doubt `log_lik`."""
+
+    value: float
+    basis: str
+    doubt: str = ""
+
+
+class Evidence(ABC):
     """The factor on `log_lik`, the random effects behind it, and the prior's share."""
 
     def __init__(self, fit: Fit, lik_scale: float | None) -> None:
         if lik_scale is not None and not 0 < lik_scale < np.inf:
             raise InputError(f"`lik_scale` must be a positive number; got {lik_scale}.")
         self.fit, self.lik_scale = fit, lik_scale
-        self._rows = structure.spread_over(np.arange(len(fit.draws)), 16)
-        self._local: tuple[str, ...] | None = None
-
-    def covariance(self, x: Floats) -> Floats:
-        """Return Cov(`log_lik`, x) for centred x. The first pass also looks for local variables."""
-        fit = self.fit
-        if self._local is not None:
-            return fit.log_lik.covariance(x)
-        chosen = structure.probe_columns(fit.variables)
-        probes = [structure.probes(fit.finite_values(columns)) for columns in chosen.values()]
-        cuts = np.cumsum([part.shape[1] for part in probes], dtype=int)
-        *found, asked = np.split(fit.log_lik.covariance(np.hstack([*probes, x])), cuts, axis=1)
-        sd = fit.log_lik.outline.sd[:, None] + np.finfo(float).tiny
-        self._local = tuple(
-            name
-            for name, c in zip(chosen, found, strict=True)
-            if c.size and structure.is_local(c / sd, len(x))
-        )
-        return asked
 
     @property
+    @abstractmethod
+    def scale(self) -> Scale:
+        """The factor on `log_lik` in the target."""
+
+    @property
+    @abstractmethod
     def local(self) -> tuple[str, ...]:
         """The variables whose elements each concern a few units."""
-        if self._local is None:
-            self.covariance(np.empty((len(self.fit.draws), 0)))
-        return self._local or ()
 
-    def per_unit(self, shape: tuple[int, ...]) -> bool:
-        """Say whether a variable of this shape has an element for each unit."""
-        units = self.fit.log_lik.units
-        return units >= structure.FEWEST_GROUPS and units in shape
+    @property
+    @abstractmethod
+    def conditional_on(self) -> tuple[str, ...]:
+        """The random effects that the units are conditional on."""
 
-    @cached_property
-    def latent(self) -> tuple[str, ...]:
-        """The parameters that there are one or more of for each unit. Only a model can tell."""
-        names = self.fit.draws.names
-        variables = self.fit.variables if self.fit.program else {}
-        return tuple(
-            name
-            for name in variables
-            if self.per_unit(names.shape(name)) or self._integrated_out(name)
-        )
+    @property
+    def effects(self) -> tuple[str, ...]:
+        """The parameters that are known to be random effects."""
+        return ()
 
-    def _integrated_out(self, name: str) -> bool:
-        """Say whether a parameter is longer than `log_lik`, which does not depend on it."""
-        fit = self.fit
-        if fit.units is None or len(fit.variables[name]) < fit.log_lik.units:
-            return False
-        pair = fit.u[[0, 0]]
-        pair[1, fit.units.program.layout.unconstrained.variables[name]] += 0.1
-        return np.array_equal(*fit.units.at(pair))
+    def are_effects(self, names: Names) -> Bools:
+        """Say which scalars are known to be random effects, or to be made from them."""
+        return np.zeros(len(names), bool)
 
-    def _narrow(self, without: tuple[str, ...]) -> Floats:
+    def may_be_effects(self, names: Names) -> Bools:
+        """Say which scalars only look like random effects."""
+        return np.zeros(len(names), bool)
+
+    def covariance(self, x: Floats) -> Floats:
+        """Return Cov(`log_lik`, x) for centred x."""
+        return self.fit.log_lik.covariance(x)
+
+    def _narrow(self, without: Sequence[str]) -> Floats:
         """Return the draws of the shortest variables, as many as a regression can bear."""
         fit = self.fit
-        groups = [
-            columns
-            for name, columns in fit.variables.items()
-            if name not in without and not self.per_unit(fit.draws.names.shape(name))
-        ]
-        groups.sort(key=len)
+        groups = sorted((c for name, c in fit.variables.items() if name not in without), key=len)
         room = np.cumsum([len(group) for group in groups]) <= min(
             _MOST_GLOBALS, len(fit.draws) // 10
         )
         return fit.finite_values(np.concatenate([np.empty(0, np.intp), *groups[: room.sum()]]))
 
     @cached_property
-    def _globals(self) -> Floats:
-        return self._narrow(self.conditional_on)
-
-    @cached_property
     def sketch(self) -> Span:
         """What `log_lik` can tell of the parameters, to first order."""
         return Span(self.fit.log_lik.outline.sketch)
-
-    @cached_property
-    def likelihood(self) -> Likelihood | None:
-        """The part of the target that `log_lik` adds up to, if the model proves that."""
-        fit = self.fit
-        if not (fit.program and fit.compared):
-            return None
-        rows = self._rows
-        if fit.units:
-            return fit.units.likelihood(fit.u[rows])
-        return find_likelihood(fit.program, fit.u[rows], fit.log_lik.total[rows], lambda _: True)
-
-    @cached_property
-    def conditional_on(self) -> tuple[str, ...]:
-        """The random effects that `log_lik` is conditional on."""
-        if not self.local:
-            return ()
-        fit = self.fit
-        factor = self.likelihood.scale if self.likelihood else self.lik_scale or 1.0
-        total, others = factor * fit.log_lik.total, self._narrow(self.local)
-        outside = None if fit.density is None else fit.density - total
-        return tuple(
-            name
-            for name in self.local
-            if structure.is_conditional(
-                fit.finite_values(structure.spread_over(fit.variables[name])),
-                others,
-                outside,
-                total,
-                self.sketch,
-                fit.draws.chain_lengths,
-            )
-        )
-
-    @cached_property
-    def scale(self) -> Scale:
-        """The factor on `log_lik` in the target. Refuses one that was certainly not fitted."""
-        fit, given = self.fit, self.lik_scale
-        if self.likelihood:
-            measured = self.likelihood.scale
-            if given and abs(given / measured - 1) > 0.01:
-                raise InputError(
-                    f"`lik_scale` is {given:.4g}, but the model multiplies `{fit.name_lli}` by "
-                    f"{measured:.4g}. Leave `lik_scale` out when there is a model."
-                )
-            return Scale(measured, "measured")
-        # With random effects the switch leaves their density in the target, so it proves nothing.
-        if fit.program and has_switch(fit.program) and not (self.latent or self.local_prior):
-            raise mismatch(fit.name_lli)
-        if given or self.conditional_on:
-            return Scale(given or 1.0, "given" if given else "assumed")
-        return self._scale_with_model() if fit.program else self._scale_from_draws()
-
-    @property
-    def local_prior(self) -> bool:
-        """Whether the target holds a density of random effects, within `log_lik` or beside it."""
-        fit = self.fit
-        if self.conditional_on or not (self.local and fit.program):
-            return bool(self.conditional_on)
-        # In non-centred form, the centred density in `log_lik` differs from the target's by a
-        # Jacobian, which is a function of the global parameters alone.
-        off = Target([Term(fit.program.with_data({"use_priors": 0}), jacobian=False)])
-        left = off.log_density(fit.u, strict=False) - fit.log_lik.total
-        return structure.is_global(left, self._narrow(self.local))
-
-    def _scale_with_model(self) -> Scale:
-        fit = self.fit
-        program = fit.require_model("This check")
-        # With one parameter a unit, a per-unit array may belong to their prior.
-        if fit.units and not self.latent and (found := resample_data(fit.units, fit.u[self._rows])):
-            return found
-        density = Target([Term(program, jacobian=False)]).log_density(fit.u, strict=False)
-        found = judge_slope(density, fit.log_lik.total, self._globals, fit.draws.chain_lengths, 0)
-        if found.basis != "measured" and program.data.get("magnitude_adj", 1) != 1:
-            return found._replace(doubt="`magnitude_adj` is not 1, and its effect is unclear")
-        return found
-
-    def _scale_from_draws(self) -> Scale:
-        fit = self.fit
-        if fit.density is None:
-            return Scale(1.0, "assumed; the fit has no `lp__` to check it against")
-        blur = ROUNDING * np.abs(fit.density).max() / 3
-        lengths = fit.draws.chain_lengths
-        found = judge_slope(fit.density, fit.log_lik.total, self._globals, lengths, blur)
-        if found.basis == "measured" and abs(found.value - 1) > 0.03:
-            doubt = f"`lp__` behaves like {found.value:.3g} times its sum"
-            return Scale(1.0, f"assumed; {doubt}", doubt)
-        return found._replace(value=1.0)
 
     @cached_property
     def _prior_terms(self) -> list[tuple[float, Floats]]:
@@ -199,10 +91,10 @@ class Evidence:
         total = self.scale.value * fit.log_lik.total
         if fit.program and fit.joint:
             scales = [fit.z]
-        elif not (self.local or self.latent):
-            scales = [self._globals]
+        elif not self.local:
+            scales = [self._narrow(())]
         else:  # Each random effect adds log(sd) to the density, which is no curvature of a prior.
-            own = self._globals
+            own = self._narrow(self.effects or self.conditional_on)
             positive = (own > 0).all(axis=0)
             scales = [own, np.where(positive, np.log(np.where(positive, own, 1)), own)]
         terms = []
@@ -227,3 +119,49 @@ class Evidence:
         series = self._prior_terms[0][1]
         effective = ess(series[:, None], self.fit.draws.chain_lengths)[0]
         return np.min(shares, axis=0), float(series.std() * np.sqrt(2 / effective))
+
+
+class FromProgram(Evidence):
+    """What the program says. The first question about it refuses a model that was not fitted."""
+
+    @cached_property
+    def scale(self) -> Scale:
+        fit, given = self.fit, self.lik_scale
+        fit.compared  # noqa: B018
+        found = fit.model.checked().agreement
+        if found.sites is None and (given or found.unconfirmed):
+            doubt = f"{listing(found.unconfirmed)} may multiply it" * (not given)
+            return Scale(given or 1.0, "given" if given else "assumed", doubt)
+        measured = 1.0 if fit.is_derived else found.scale
+        if given and abs(given / measured - 1) > 0.01:
+            raise InputError(
+                f"`lik_scale` is {given:g}, but the model multiplies `{fit.log_lik.name}` by "
+                f"{measured:.4g}. Leave `lik_scale` out when there is a model."
+            )
+        return Scale(measured, "measured")
+
+    @cached_property
+    def _hierarchy(self) -> tuple[tuple[str, ...], tuple[str, ...], frozenset[str]]:
+        """The random effects, those conditioned on, and the containers that are made from them."""
+        fit, model = self.fit, self.fit.model
+        effects, integrated = Effects(model), model.agreement.integrated
+        names = tuple(dict.fromkeys([*effects.random(fit.units, fit.log_lik.shape), *integrated]))
+        conditional = (name for name in effects.conditioning(names) if name not in integrated)
+        containers = (each for each in model.reading.variables.values() if each.type.rank)
+        made = frozenset(each.name for each in containers if each.flow.parameters & set(names))
+        return names, tuple(conditional), made
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        return self._hierarchy[0]
+
+    @property
+    def local(self) -> tuple[str, ...]:
+        return self.effects
+
+    @property
+    def conditional_on(self) -> tuple[str, ...]:
+        return self._hierarchy[1]
+
+    def are_effects(self, names: Names) -> Bools:
+        return np.array([variable_of(name) in self._hierarchy[2] for name in names])

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.adjust import identity
 from pseudopost_py.adjust.log_lik import LogLik, Recomputed, Saved
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import InMemory, as_draws, log_lik_matrix
 from pseudopost_py.draws.frame import Frame
 from pseudopost_py.draws.layout import check_units
-from pseudopost_py.draws.loss import UnitTerms
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.unconstrain import parameter_values, unconstrain_rounded, unit_vectors
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.model import identity
+from pseudopost_py.model.declared import multiple
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.pointwise import Derived, Pointwise
+from pseudopost_py.model.units import NoUnits
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.stan.data import DataLike
@@ -32,7 +35,13 @@ class Fit:
     """A fit of a pseudo-likelihood, with its program if the user gave one."""
 
     def __init__(
-        self, fit: Any, model: ModelLike | None, data: DataLike | None, name_lli: str, log_lik: Any
+        self,
+        fit: Any,
+        model: ModelLike | None,
+        data: DataLike | None,
+        observed: ObservedLike,
+        name_lli: str | None,
+        log_lik: Any,
     ) -> None:
         self.draws = as_draws(fit)
         if self.draws.origin in ("cut", "semi-modular"):
@@ -46,14 +55,13 @@ class Fit:
             raise InputError(f"The fit has only {len(self.draws)} draws; hundreds are needed.")
         self.name_lli = name_lli
         self._given = None if log_lik is None else log_lik_matrix(log_lik, self.draws)
-        if model is None and data is not None:
-            raise InputError("`data` was given without `model`. Pass both, or neither.")
-        self.program = None if model is None else Program(model, data, self.draws.seed)
-        if self.program and data is None and (inputs := self.program.info["inputs"]):
-            raise InputError(
-                f"The model needs its data ({listing(inputs)}), which a fit does not keep. Pass "
-                "`data=` as a mapping or a JSON path."
-            )
+        for name, given in ("data", data), ("observed", observed):
+            if model is None and given is not None:
+                raise InputError(f"`{name}` was given without `model`. Pass both, or neither.")
+        self._model = (
+            None if model is None else Model.open(model, data, self.draws.seed, observed, name_lli)
+        )
+        self.program = self._model.program if self._model else None
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -94,32 +102,83 @@ class Fit:
         return sampling_problems(self.draws, self.variables)
 
     @cached_property
-    def units(self) -> UnitTerms | None:
-        """The model's own `log_lik`, unless it has none or the user gave a different one."""
-        if self.program is None or self.name_lli not in self.program.names.variables:
-            return None
-        units = UnitTerms(self.program, self.name_lli)
-        differs = self._given is not None and self._given.shape[1] != len(units.columns)
-        return None if differs else units
+    def model(self) -> Model:
+        """The program on its data, to be checked at these draws and against their `log_lik`."""
+        program, model, saved = self.require_model("This method"), self._model, self._saved
+        assert model is not None
+        model.near(self.u)
+        own = program.names.variables.get(self.name_lli or "", ())
+        if saved and (not len(own) or (self._given is not None and saved.units != len(own))):
+            model.name_lli, model.saved = None, saved.total[model.rows_checked(len(self.u))]
+        return model
 
     @cached_property
-    def log_lik(self) -> LogLik:
+    def _saved(self) -> LogLik | None:
+        """The entries that the user gave, or that the fit saved."""
         name, names, lengths = self.name_lli, self.draws.names, self.draws.chain_lengths
         if self._given is not None:
             everything = np.arange(self._given.shape[1])
-            return LogLik(Saved(InMemory(self._given), everything), everything.shape, name, lengths)
-        if name in names.variables:
-            check_units(names, "The fit", name)
-            saved = Saved(self.draws.store, names.variables[name])
-            return LogLik(saved, names.shape(name), name, lengths)
-        if self.units:
-            shape = self.units.program.names.shape(name)
-            return LogLik(Recomputed(self.units, self.u), shape, name, lengths)
+            saved = Saved(InMemory(self._given), everything)
+            return LogLik(saved, everything.shape, name or "log_lik", lengths)
+        if name is None or name not in names.variables:
+            return None
+        check_units(names, "The fit", name)
+        saved = Saved(self.draws.store, names.variables[name])
+        return LogLik(saved, names.shape(name), name, lengths)
+
+    @cached_property
+    def units(self) -> Pointwise | None:
+        """The units as the model computes them; None if only their saved values are at hand."""
+        if self.program is None:
+            return None
+        if self._saved and self.model.saved is not None:
+            return self._derived_like(self._saved)
+        if not (self._saved and self.model.declared):  # Otherwise this waits for a pass to share.
+            self.compared  # noqa: B018
+        return self.model.pointwise
+
+    def _derived_like(self, saved: LogLik) -> Derived | None:
+        """Return the model block's units, if they are the saved ones but for constants."""
+        self.compared  # noqa: B018
+        try:
+            derived = self.model.checked().derived
+        except NoUnits:
+            return None
+        if derived.size != saved.units:
+            return None
+        ours, theirs = derived.at(self.u[saved.outline.rows]), saved.outline.samples
+        return derived if multiple((ours - ours[0]).ravel(), (theirs - theirs[0]).ravel()) else None
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether the units come from the model block, and not from a `log_lik`."""
+        return isinstance(self.units, Derived)
+
+    @cached_property
+    def log_lik(self) -> LogLik:
+        if self._saved and not self.is_derived:
+            return self._saved
+        if units := self.units:
+            lengths = self.draws.chain_lengths
+            return LogLik(Recomputed(units, self.u), units.shape, units.name, lengths)
         raise InputError(
-            f"The fit has no `{name}`; it has {listing(self.draws.variables, 40)}. Add a generated "
-            "quantity with each independent unit's log-likelihood, name it with `name_lli=`, or "
-            "pass a `log_lik=` array or a `model=` that computes it."
+            f"The fit has no `{self.name_lli or 'log_lik'}`; it has "
+            f"{listing(self.draws.variables, 40)}. Pass its Stan program and data as `model=` and "
+            "`data=`. Or name each independent unit's log-likelihood with `name_lli=`, or pass it "
+            "as `log_lik=`."
         )
+
+    @cached_property
+    def reading(self) -> list[str]:
+        """What the program was taken to say, in words."""
+        if self.program is None:
+            return []
+        notes = [self.model.summary(self.units)]
+        if self.model.agreement.partial:
+            notes.append(
+                f"`{self.name_lli}` leaves some of these outcomes out, so it was not used."
+            )
+        return notes
 
     @cached_property
     def parameters(self) -> Floats:
@@ -195,33 +254,26 @@ class Fit:
         return self.target.gradient(self.u, strict=False)[1]
 
     @cached_property
-    def _lp_is_comparable(self) -> bool:
-        return identity.lp_is_comparable(self.require_model("This check"), self.draws)
-
-    @cached_property
     def density(self) -> Floats | None:
         """The log density of each draw, Jacobian included, if it can be had."""
-        if self.program and not self._lp_is_comparable:
-            return self.target.log_density(self.u, strict=False)
-        if "lp__" not in self.draws.names.position:
-            return None
-        values = self.draws.values("lp__")[:, 0]
-        return values if np.isfinite(values).all() and np.ptp(values) > 0 else None
+        if self.program:
+            saved = identity.comparable_lp(self.program, self.draws)
+            return self.target.log_density(self.u, strict=False) if saved is None else saved
+        saved = identity.saved_lp(self.draws)
+        return saved if saved is not None and np.isfinite(saved).all() else None
 
     @cached_property
     def compared(self) -> list[str]:
         """Refuse a model or data set that was not fitted; return what was compared."""
         if self.program is None:
             return []
-        program, saved, done = self.program, self.log_lik.outline, []
-        near = identity.jittered(program, self.parameters[saved.rows])
-        if self.units and (self._given is not None or self.name_lli in self.draws.names.variables):
-            identity.compare_shapes(self.units, self.draws, self.log_lik.units)
-            identity.compare_log_lik(self.units, self.draws, saved, self.u, near)
+        done, units = [], self.model.declared
+        if units and self._saved:
+            saved = self._saved.outline
+            identity.compare_log_lik(units, self.draws, self.u, saved.rows, saved.samples, saved.sd)
             done.append(f"`{self.name_lli}`")
-        if self._lp_is_comparable:
-            identity.compare_lp(program, self.draws, saved.rows, self.u, near)
+        if identity.compare_lp(self.program, self.draws, self.u) is not None:
             done.append("`lp__`")
         if not done:
-            identity.compare_gradient(program, self.draws, self.gradients)
+            identity.compare_gradient(self.program, self.draws, self.gradients)
         return done or ["the mean gradient"]

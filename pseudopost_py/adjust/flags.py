@@ -7,7 +7,6 @@ from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.quantities import Quantities
 from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import listing
-from pseudopost_py.stan.names import variable_of
 
 CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
 SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="
@@ -27,15 +26,7 @@ class Guard:
     def __init__(self, evidence: Evidence, quantities: Quantities) -> None:
         self.evidence, self.quantities = evidence, quantities
         self.share, self.share_error = evidence.prior_share(quantities.values)
-        names = evidence.fit.program.names if evidence.fit.program else evidence.fit.draws.names
-        variables = [variable_of(name) for name in quantities.names]
-        grouped = {
-            name
-            for name in set(variables) & set(names.variables)
-            if name in evidence.local or evidence.per_unit(names.shape(name))
-        }
-        self._grouped = np.array([name in grouped for name in variables])
-        self._latent = np.array([name in evidence.latent for name in variables])
+        self._grouped = evidence.may_be_effects(quantities.names)
 
     def flags(self, found: Variances, ratio: Floats) -> list[str]:
         """Return the first reason that applies to each; `ratio` is adjusted over naive variance."""
@@ -46,7 +37,7 @@ class Guard:
             (quantities.random, RANDOM),
             (bool(evidence.conditional_on), CONDITIONAL),
             (bool(evidence.scale.doubt), SUSPECT),
-            (self._latent, RANDOM_EFFECT),
+            (evidence.are_effects(quantities.names), RANDOM_EFFECT),
             ((self.share > 0.5) & (self.share - 3 * self.share_error > 0.2), PRIOR),
             (found.effective_units < FEWEST_UNITS, FEW_UNITS),
             (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
@@ -66,7 +57,7 @@ class Guard:
         """
         evidence = self.evidence
         ruled_out = evidence.fit.program is not None and self.share_error < 0.1
-        backstop = ruled_out or evidence.local or evidence.latent
+        backstop = ruled_out or evidence.local
         needed = np.where(self._grouped, 0.9, 0.75)
         doubtful: Bools = (ratio < (0.25 if backstop else 0.7)) | self._grouped
         doubtful &= (found.explained < needed) & ~self.quantities.constant
@@ -78,13 +69,15 @@ class Guard:
 
 def fit_notes(evidence: Evidence) -> list[str]:
     """Explain the flags that concern the whole fit."""
-    name, notes = evidence.fit.name_lli, []
+    name, notes = evidence.fit.log_lik.name, []
     if effects := evidence.conditional_on:
+        units = "The likelihood" if evidence.fit.is_derived else f"`{name}`"
         notes.append(
-            f"`{name}` is conditional on the random effects {listing(effects)}, which makes "
+            f"{units} is conditional on the random effects {listing(effects)}, which makes "
             "adjusted SEs of global parameters far too small, so each row keeps at least its "
-            "posterior spread. Write one entry per group: its marginal log-likelihood, or "
-            "the sum over its observations plus its random effect's log density in centred form."
+            "posterior spread. Write a `log_lik` with one entry per group: its marginal "
+            "log-likelihood, or the sum over its observations plus its random effect's log density "
+            "in centred form."
         )
     if doubt := evidence.scale.doubt:
         model = "" if evidence.fit.program else "`model=` and `data=` to have it checked, or "

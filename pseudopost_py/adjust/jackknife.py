@@ -49,7 +49,7 @@ class Jackknife:
         if fit.unit_vectors:
             return f"the unit_vector {listing(fit.unit_vectors)} has no spread along its length"
         # Random effects make each unit's term far from quadratic, and its noise no longer cancels.
-        needed = size * (_DRAWS_PER_LATENT if self.evidence.latent else DRAWS_PER_PARAMETER)
+        needed = size * (_DRAWS_PER_LATENT if self.evidence.effects else DRAWS_PER_PARAMETER)
         if count < needed or not fit.joint:
             return f"{size} parameters need at least {needed} well-mixed draws; there are {count}"
         if not np.isfinite(fit.gradients).all():

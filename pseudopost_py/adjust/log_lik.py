@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.arrays import Floats, Ints
-from pseudopost_py.draws.loss import UnitTerms
 from pseudopost_py.draws.table import Store
 from pseudopost_py.errors import InputError
+from pseudopost_py.model.pointwise import Pointwise
 
 _KEPT_VALUES = 1 << 25
 _BUCKETS = 200
@@ -22,7 +22,7 @@ _BATCHES = 20
 class Recomputed:
     """Entries that the fit did not save, from the model. They are kept only if they are few."""
 
-    units: UnitTerms
+    units: Pointwise
     u: Floats
 
     @cached_property
@@ -30,7 +30,7 @@ class Recomputed:
         return self.units.at(self.u)
 
     def __call__(self) -> Iterator[Floats]:
-        if len(self.u) * len(self.units.columns) <= _KEPT_VALUES:
+        if len(self.u) * self.units.size <= _KEPT_VALUES:
             yield self._whole
             return
         step = self.units.rows_at_once

@@ -6,15 +6,17 @@ import numpy as np
 from cmdstanpy import CmdStanMCMC, CmdStanModel
 
 from pseudopost_py.adjust.dependence import Dependence, kernel_for
-from pseudopost_py.adjust.evidence import Evidence
+from pseudopost_py.adjust.evidence import FromProgram
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.draws.loss import Loss, PointLike, unconstrained_point
-from pseudopost_py.errors import ComputationError, InputError, check_choice
-from pseudopost_py.stan.cache import build
-from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike, as_source
+from pseudopost_py.adjust.sandwich import Sandwich, refuse_random_effects
+from pseudopost_py.errors import InputError, check_choice
+from pseudopost_py.language.rewrite import WEIGHTS
+from pseudopost_py.model.effects import Effects
+from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.stan.cache import sampler
+from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.source import ModelLike
 
 
 def magnitude_adjust(
@@ -23,14 +25,15 @@ def magnitude_adjust(
     model: ModelLike,
     data: DataLike,
     bread: str = "hessian_mle",
-    name_lli: str = "log_lik",
+    observed: ObservedLike = None,
+    name_lli: str | None = "log_lik",
     dependence: Dependence | None = None,
     init: PointLike | None = None,
 ) -> float:
     """Return m = d / tr(H⁻¹ J), the factor that calibrates a pseudo-likelihood on average.
 
     One factor cannot calibrate every parameter; `adjust_pseudo_posterior` does. m is that of the
-    unscaled `log_lik`, whatever `magnitude_adj` the data hold.
+    likelihood without any `magnitude_adj` that the data hold.
 
     Parameters
     ----------
@@ -48,34 +51,37 @@ def magnitude_adjust(
     """
     check_choice("bread", bread, ("hessian_mle", "hessian_map"))
     if fit is None:
-        with Program(model, data) as program:
-            start = None if init is None else unconstrained_point(program, init, "init")
-            loss = Loss.without_draws(program, name_lli, start)
-            loss.require_match()
-            return _magnitude(
-                loss, bread, dependence, loss.likelihood.scale if loss.likelihood else 1
-            )
-    fitted = Fit(fit, model, data, name_lli, None)
+        with Model.open(model, data, None, observed, name_lli) as opened:
+            start = None if init is None else unconstrained_point(opened.program, init, "init")
+            units = opened.checked().pointwise
+            refuse_random_effects(Effects(opened).random(units, units.shape))
+            loss = Loss.without_draws(opened, units, start)
+            return _magnitude(opened, loss, bread, dependence)
+    fitted = Fit(fit, model, data, observed, name_lli, None)
     with fitted.working():
-        evidence = Evidence(fitted, None)
-        sandwich = Sandwich(evidence, {})
-        if evidence.scale.doubt:
-            raise ComputationError(
-                f"`{name_lli}` may not be what was fitted: {evidence.scale.doubt}."
-            )
-        sandwich.refuse_random_effects()
-        return _magnitude(sandwich.loss, bread, dependence, evidence.scale.value)
+        evidence = FromProgram(fitted, None)
+        loss = Sandwich(evidence, {}).loss
+        refuse_random_effects(evidence.effects)
+        return _magnitude(fitted.model, loss, bread, dependence)
 
 
-def _magnitude(loss: Loss, bread: str, dependence: Dependence | None, factor: float) -> float:
-    program, frame, name = loss.units.program, loss.frame, loss.units.name
-    kernel = kernel_for(dependence, program.names.shape(name), name)
+def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | None) -> float:
+    program, frame, units = model.program, loss.frame, loss.units
+    kernel = kernel_for(dependence, units.shape, units.name, units.kept)
+    # The target holds `factor` times the units, and they hold `within` times the plain likelihood.
+    factor, within = model.agreement.scale, 1.0
+    if units is not model.declared:
+        factor = 1.0
+        if "magnitude_adj" in model.flow(model.likelihood).values:
+            within = float(program.data["magnitude_adj"])
     if bread == "hessian_mle":
         point, curvature = loss.optimum
     else:  # The MAP of the plain pseudo-likelihood: any factor is taken out of the target.
-        posterior = loss.tempered(1 - factor)
+        posterior = loss.tempered(1 / within - factor)
         point, curvature = frame.optimum(posterior, program, "log posterior", frame.origin)
-    return len(point) / float(np.trace(np.linalg.solve(curvature, kernel.meat(loss.scores(point)))))
+        curvature = within * curvature
+    meat = kernel.meat(loss.scores(point))
+    return within * len(point) / float(np.trace(np.linalg.solve(curvature, meat)))
 
 
 def refit_magnitude_adjust(
@@ -85,16 +91,18 @@ def refit_magnitude_adjust(
     data: DataLike,
     magnitude: float | None = None,
     bread: str = "hessian_mle",
-    name_lli: str = "log_lik",
+    observed: ObservedLike = None,
+    name_lli: str | None = "log_lik",
     dependence: Dependence | None = None,
     init: PointLike | None = None,
     seed: int = 0,
     **sample: Any,
 ) -> CmdStanMCMC:
-    """Sample again, with the data variable `magnitude_adj` set to the magnitude.
+    """Sample again, with the likelihood's terms multiplied by the magnitude.
 
     `magnitude` defaults to that of `magnitude_adjust`, whose arguments these are. `sample` goes to
-    `CmdStanModel.sample`. To adjust the new fit, pass data with that `magnitude_adj`.
+    `CmdStanModel.sample`. If the program declares R's `magnitude_adj`, that is set instead; to
+    adjust the new fit, then pass data with that value.
 
     Examples
     --------
@@ -103,24 +111,26 @@ def refit_magnitude_adjust(
     >>> pp.refit_magnitude_adjust(model=model, data=data, chains=2, show_progress=False).chains
     2
     """
-    built = build(as_source(model))
-    if "magnitude_adj" not in built.info["inputs"]:
-        raise InputError(
-            "The refit needs `real<lower=0> magnitude_adj;` in the data block, multiplying the "
-            "pseudo-likelihood in the model block. See the bundled program `ising`."
-        )
     if magnitude is None:
         magnitude = magnitude_adjust(
             fit,
             model=model,
             data=data,
             bread=bread,
+            observed=observed,
             name_lli=name_lli,
             dependence=dependence,
             init=init,
         )
     if not 0 < magnitude < np.inf:
         raise InputError(f"`magnitude` must be a positive number; got {magnitude}.")
-    if not isinstance(model, CmdStanModel):
-        model = built.model()
-    return model.sample({**as_data(data), "magnitude_adj": magnitude}, seed=seed, **sample)
+    with Model.open(model, data, None, observed, name_lli) as opened:
+        program = opened.program
+        if "magnitude_adj" in program.data:
+            chosen = model if isinstance(model, CmdStanModel) else sampler(program.source)
+            return chosen.sample(program.data | {"magnitude_adj": magnitude}, seed=seed, **sample)
+        found = opened.checked().agreement
+        # The magnitude of a `log_lik` takes the place of any factor that it leaves out.
+        weight = magnitude / (1.0 if found.partial else found.scale)
+        weights = opened.rewrite.weights(np.where(opened.likelihood, weight, 1.0))
+    return sampler(program.rewritten).sample(program.data | {WEIGHTS: weights}, seed=seed, **sample)

@@ -30,10 +30,10 @@ class Mapped(NamedTuple):
 class OwnScale:
     """Quantities made unbounded, where they are scaled one at a time."""
 
-    def __init__(self, quantities: Quantities, fit: Fit) -> None:
+    def __init__(self, quantities: Quantities) -> None:
         self.quantities = quantities
         self.fixed = quantities.constant | quantities.random
-        self.bounds = np.where(self.fixed, [[-np.inf], [np.inf]], quantities.bounds(fit))
+        self.bounds = np.where(self.fixed, [[-np.inf], [np.inf]], quantities.bounds())
         unbounded = to_unbounded(quantities.values, self.bounds)
         self.centre = unbounded.mean(axis=0)
         self.centred = (unbounded - self.centre) * ~quantities.constant

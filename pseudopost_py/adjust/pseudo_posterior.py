@@ -10,15 +10,16 @@ import pandas as pd
 from pseudopost_py.adjust import methods
 from pseudopost_py.adjust.adjustment import Adjustment, Options
 from pseudopost_py.adjust.dependence import Dependence
-from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.guesses import evidence_for
 from pseudopost_py.adjust.jackknife import Jackknife
 from pseudopost_py.adjust.methods import Choice
 from pseudopost_py.adjust.quantities import Bounds, select
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.draws.loss import PointLike
 from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, check_level
+from pseudopost_py.model.loss import PointLike
+from pseudopost_py.model.model import ObservedLike
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 
@@ -46,15 +47,16 @@ class PseudoPosterior:
         *,
         model: ModelLike | None = None,
         data: DataLike | None = None,
-        name_lli: str = "log_lik",
+        observed: ObservedLike = None,
+        name_lli: str | None = "log_lik",
         log_lik: Any = None,
         lik_scale: float | None = None,
         opt: PointLike | None = None,
         opt_map: PointLike | None = None,
         init: PointLike | None = None,
     ) -> None:
-        self._fit = Fit(fit, model, data, name_lli, log_lik)
-        self._evidence = Evidence(self._fit, lik_scale)
+        self._fit = Fit(fit, model, data, observed, name_lli, log_lik)
+        self._evidence = evidence_for(self._fit, lik_scale)
         self._jackknife = Jackknife(self._evidence)
         self._sandwich = Sandwich(self._evidence, {"opt": opt, "opt_map": opt_map, "init": init})
 
@@ -101,11 +103,12 @@ def adjust_pseudo_posterior(
     meat: Choice = "score",
     ci: Choice = "quantile",
     ci_level: float = 0.90,
-    name_lli: str = "log_lik",
+    name_lli: str | None = "log_lik",
     ij_method: str = "auto",
     score_draws: int = 200,
     model: ModelLike | None = None,
     data: DataLike | None = None,
+    observed: ObservedLike = None,
     opt: PointLike | None = None,
     opt_map: PointLike | None = None,
     init: PointLike | None = None,
@@ -126,8 +129,9 @@ def adjust_pseudo_posterior(
         A `CmdStanMCMC`; CSV paths, a glob or a folder; a DataFrame or a mapping of arrays; or an
         ArviZ `InferenceData` or `DataTree`.
     params
-        Variables or elements, such as `["alpha", "Sigma[1,2]"]`. Default: the parameters block or,
-        without a model, everything but `log_lik` and the sampler's columns.
+        Variables or elements, such as `["alpha", "Sigma[1,2]"]`. Default: the parameters block,
+        and brms's `b_Intercept`; without a model, everything but `log_lik`, `lprior` and the
+        sampler's columns.
     estimator : {"ij", "sandwich", "ofs", "naive"}
         The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; none.
     bread : {"mcmc", "hessian_mle", "hessian_map"}
@@ -137,11 +141,14 @@ def adjust_pseudo_posterior(
     ci : {"quantile", "wald"}
         Quantiles of the adjusted draws, or `est` ± z · `se`. Few clusters widen both by t.
     name_lli
-        The generated quantity with each independent unit's contribution to the log-likelihood.
+        The variable with each independent unit's log-likelihood. With a model there need be none,
+        and `None` ignores one that is there.
     ij_method : {"auto", "gradient", "debiased", "proxy", "score"}
         `"auto"` is `"gradient"` where there is a model and that is valid, else `"debiased"`.
     model, data
         The program (a `CmdStanModel` or a path) and its data (a mapping or a JSON path).
+    observed
+        The outcomes, such as `["y"]`, if the program leaves that unclear; see `explain_model`.
     opt, opt_map, init
         Where the search for the MLE, the MAP, or either starts: a `CmdStanMLE` or a mapping of
         parameters. Default: the posterior mean.
@@ -163,7 +170,7 @@ def adjust_pseudo_posterior(
     pandas.DataFrame
         `method, param, est, se, lo, hi`; `naive_se`; `mcse`, the Monte Carlo error of `se`; and
         `flag`, empty unless the row could not be adjusted and keeps at least its posterior spread.
-        `attrs` holds the `ij_method` that ran and the `notes`.
+        `attrs` holds the `ij_method` that ran and the `notes`, which say how the model was read.
 
     Raises
     ------
@@ -186,6 +193,7 @@ def adjust_pseudo_posterior(
         fit,
         model=model,
         data=data,
+        observed=observed,
         name_lli=name_lli,
         log_lik=log_lik,
         lik_scale=lik_scale,

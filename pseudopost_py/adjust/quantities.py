@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.guesses import are_whole_numbers
 from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.stan.names import Names
+from pseudopost_py.language.reading import read
+from pseudopost_py.model.bounds import bounds_of
+from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program, RejectedRow, row_seeds
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
@@ -69,11 +72,11 @@ class Quantities:
     def constant(self) -> Bools:
         return np.ptp(self.values, axis=0) <= 1e-13 * np.abs(self.values[0])  # type: ignore[no-any-return]
 
-    def bounds(self, fit: Fit) -> Floats:
+    def bounds(self) -> Floats:
         """Return the user's bounds, or where there are none the ones that the model implies."""
         if self.program is None:
             return self.limits
-        implied = _implied_bounds(self.program, self.columns, fit.u.mean(axis=0), self.values)
+        implied = bounds_of(self.program, self.names)
         return np.where(np.isfinite(self.limits), self.limits, implied)
 
     def derive(self, functions: Mapping[str, Function], flags: Sequence[str]) -> "Quantities":
@@ -108,7 +111,7 @@ def select(
     known = program.names if program else saved
     if program:
         fit.parameters  # noqa: B018  A model of another shape is the better error.
-    wanted = list(fit.variables) if params is None else params
+    wanted = _by_default(fit) if params is None else params
     columns = known.select([name for name in _listed(wanted) if not _is_empty(program, name)])
     names = known.take(columns)
     values = _values(fit, names, columns, seed)
@@ -125,7 +128,7 @@ def select(
     for name in bounds or {}:
         known.select(name)
     limits = _limits(names, values, bounds or {})
-    random = _random(fit, columns, values)
+    random = _random(program, names, values)
     return Quantities(names, values, limits, random, (), program, columns, seed), notes
 
 
@@ -152,23 +155,20 @@ def _values(fit: Fit, names: Names, columns: Ints, seed: int) -> Floats:
     return values
 
 
-def _random(fit: Fit, columns: Ints, values: Floats) -> Bools:
-    if fit.program is None:  # Parameters are continuous, so whole numbers were generated.
-        whole = (values[:8] % 1 == 0).all(axis=0)
-        whole[whole] = (values[:, whole] % 1 == 0).all(axis=0) & (np.abs(values[0, whole]) < 1e5)
-        return whole  # type: ignore[no-any-return]
-    generated = columns >= fit.program.layout.ends[1]
-    if generated.any() and fit.program.has_rng:
-        # A rare event needs many tries to show, and is given them only if it stayed hidden.
-        suspects = columns[generated]
-        discrete = (values[:, generated] % 1 == 0).all(axis=0).any()
-        u = fit.u if discrete else fit.u[:8]
-        first, second = (
-            fit.program.constrain(u, suspects, seeds=row_seeds(s, len(u))) for s in (1, 2)
-        )
-        generated[generated] = (first != second).any(axis=0)
-        return generated
-    return np.zeros(len(columns), bool)
+def _by_default(fit: Fit) -> list[str]:
+    """Name the parameters, and the intercepts that brms reports in place of its centred ones."""
+    if fit.program is None:
+        return [name for name in fit.variables if name != "lprior"]
+    generated = fit.program.info["generated quantities"]
+    intercepts = [n for n in generated if n.startswith("b_") and n.endswith("_Intercept")]
+    return [*fit.variables, *intercepts]
+
+
+def _random(program: Program | None, names: Names, values: Floats) -> Bools:
+    if program is None:
+        return are_whole_numbers(values)
+    variables = read(program.source).variables
+    return np.array([variables[variable_of(name)].flow.random for name in names])
 
 
 def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
@@ -195,27 +195,6 @@ def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
             raise InputError(f"The draws of {given} do not lie within its `bounds` {tuple(pair)}.")
         limits[:, chosen] = [[lower], [upper]]
     return limits
-
-
-def _implied_bounds(
-    program: Program, columns: Ints | None, centre: Floats, values: Floats
-) -> Floats:
-    """Find the values at which quantities level off as the unconstrained parameters run away."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (8, len(centre)))
-    signs = np.vstack([np.ones(len(centre)), signs])
-    signs = np.vstack([signs, -signs])
-    ends = []
-    for reach in 40, 80:
-        far = program.constrain(centre + reach * signs, columns, strict=False)
-        ends.append([np.fmin.reduce(far, axis=0), np.fmax.reduce(far, axis=0)])
-    with np.errstate(invalid="ignore"):
-        level = np.abs(np.subtract(ends[0], ends[1])) < 1e-9 * values.std(axis=0)
-    slack = 1e-5 * np.abs(ends[1])
-    level &= [
-        ends[1][0] - slack[0] <= values.min(axis=0),
-        ends[1][1] + slack[1] >= values.max(axis=0),
-    ]
-    return np.where(level, ends[1], [[-np.inf], [np.inf]])
 
 
 def _column(name: str, function: Function, frame: pd.DataFrame) -> Floats:

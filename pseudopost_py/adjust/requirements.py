@@ -13,11 +13,13 @@ from pseudopost_py.adjust.dependence import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.flags import fit_notes
+from pseudopost_py.adjust.guesses import evidence_for
 from pseudopost_py.adjust.jackknife import Jackknife
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.quantities import select
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.model.model import ObservedLike
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 
@@ -62,7 +64,8 @@ def check_pl_requirements(
     *,
     model: ModelLike | None = None,
     data: DataLike | None = None,
-    name_lli: str = "log_lik",
+    observed: ObservedLike = None,
+    name_lli: str | None = "log_lik",
     log_lik: Any = None,
     lik_scale: float | None = None,
     dependence: Dependence | None = None,
@@ -81,12 +84,12 @@ def check_pl_requirements(
     True
     """
     inspection = _Inspection(
-        Evidence(Fit(fit, model, data, name_lli, log_lik), lik_scale), dependence
+        evidence_for(Fit(fit, model, data, observed, name_lli, log_lik), lik_scale), dependence
     )
     steps: dict[str, Callable[[], Verdict]] = {
         "sampling": inspection.sampling,
-        name_lli: inspection.log_lik,
         "model and data": inspection.identity,
+        name_lli or "log_lik": inspection.log_lik,
         "random effects": inspection.random_effects,
         "what was fitted": inspection.scale,
         "quantities": inspection.quantities,
@@ -118,9 +121,12 @@ class _Inspection:
         return "ok", f"{counts}; {divergences}no high R-hat, no low ESS."
 
     def log_lik(self) -> Verdict:
-        log_lik = self.fit.log_lik
-        design = kernel_for(self.dependence, log_lik.shape, log_lik.name)
-        return "ok", f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
+        log_lik, units = self.fit.log_lik, self.fit.units
+        design = kernel_for(
+            self.dependence, log_lik.shape, log_lik.name, units.kept if units else None
+        )
+        entries = f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
+        return "ok", " ".join([*self.fit.reading, entries])
 
     def identity(self) -> Verdict:
         if self.fit.program is None:
@@ -130,15 +136,21 @@ class _Inspection:
     def random_effects(self) -> Verdict:
         if self.evidence.conditional_on:
             return "warning", fit_notes(self.evidence)[0]
-        if latent := self.evidence.latent:
-            return "ok", f"`{self.fit.name_lli}` has an entry for each group of {listing(latent)}."
-        return "ok", f"No sign that `{self.fit.name_lli}` is conditional on any."
+        if latent := self.evidence.effects:
+            return (
+                "ok",
+                f"`{self.fit.log_lik.name}` needs no more for the effects {listing(latent)}.",
+            )
+        return "ok", f"No sign that `{self.fit.log_lik.name}` is conditional on any."
 
     def scale(self) -> Verdict:
         scale = self.evidence.scale
         if scale.doubt:
             return "warning", fit_notes(self.evidence)[-1]
-        return "ok", f"The factor on `{self.fit.name_lli}` is {scale.value:.5g} ({scale.basis})."
+        return (
+            "ok",
+            f"The factor on `{self.fit.log_lik.name}` is {scale.value:.5g} ({scale.basis}).",
+        )
 
     def quantities(self) -> Verdict:
         quantities = select(self.fit, None, None, 0)[0]

@@ -105,6 +105,7 @@ class AdjustedPosterior:
     def _remarks(self) -> list[str]:
         adjustment, notes = self.adjustment, []
         adjusted = [method for method in self._grid if method.estimator != "naive"]
+        notes += adjustment.fit.reading if adjusted else []
         if (
             self.ij_method == "debiased"
             and adjustment.fit.program

@@ -1,5 +1,6 @@
 """Bread and meat: V = H⁻¹ J H⁻¹, in the fit's frame."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.methods import Method
-from pseudopost_py.adjust.structure import spread_over
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.frame import check_twice_differentiable
-from pseudopost_py.draws.loss import Loss, PointLike, UnitTerms, unconstrained_point
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
 from pseudopost_py.numerics.derivatives import Surface
 from pseudopost_py.numerics.maps import covariance, positive_part
+from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.numerics.optimise import NoOptimum, check_positive
 
 _BATCHES = 10
@@ -48,13 +49,15 @@ class Sandwich:
     @cached_property
     def loss(self) -> Loss:
         fit = self.fit
-        program = fit.require_model('estimator="sandwich", "ofs" or ij_method="score"')
-        frame, units = fit.frame, UnitTerms(program, fit.name_lli)
+        fit.require_model('estimator="sandwich", "ofs" or ij_method="score"')
+        frame = fit.frame
         if fit.units is None:
             raise InputError(
-                f"Scores come from the model's `{fit.name_lli}`; leave `log_lik=` out."
+                "Scores come from the model, which does not compute the `log_lik` that came with "
+                "the draws. Leave `log_lik=` out, and pass `name_lli=None`."
             )
-        return Loss(units, frame, self.evidence.likelihood)
+        self.evidence.scale  # noqa: B018  It refuses a model that was not fitted.
+        return Loss(fit.model, fit.units, frame)
 
     @property
     def _posterior(self) -> Surface:
@@ -71,7 +74,7 @@ class Sandwich:
         frame, program = loss.frame, loss.units.program
         if name == "mcmc":
             return Bread(covariance(self.fit.z), frame.origin)
-        self.refuse_random_effects()
+        refuse_random_effects(self.evidence.effects)
         if name == "hessian_mle":
             point, curvature = loss.optimum_from(self._start("opt"))
             return Bread(np.linalg.inv(factor * curvature), point)
@@ -89,13 +92,6 @@ class Sandwich:
                 f'{frame.culprits(program, failure.direction)}. Use ij_method="auto".'
             ) from None
         return Bread(np.linalg.inv(curvature), frame.origin)
-
-    def refuse_random_effects(self) -> None:
-        if effects := self.evidence.latent or self.evidence.conditional_on:
-            raise ComputationError(
-                f"A Hessian over the random effects ({listing(effects)}) is not that of the "
-                'marginal likelihood. Use estimator="ij", with one marginal `log_lik` per group.'
-            )
 
     def _start(self, option: str) -> Floats:
         for name in option, "init":
@@ -161,6 +157,15 @@ class Sandwich:
             source=inverse if method.estimator == "ofs" and not from_draws else None,
             noise=partial(_bread_noise, self.fit.z, matrix @ inverse) if from_draws else None,
             replicates=None if meat.batches is None else inverse @ meat.batches @ inverse,
+        )
+
+
+def refuse_random_effects(effects: Sequence[str]) -> None:
+    """Refuse to take a Hessian if there are any."""
+    if effects:
+        raise ComputationError(
+            f"A Hessian over the random effects ({listing(effects)}) is not that of the "
+            'marginal likelihood. Use estimator="ij", with one marginal `log_lik` per group.'
         )
 
 

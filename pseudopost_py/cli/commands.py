@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -42,9 +42,30 @@ def _example(name: str) -> Any:
     return module if hasattr(module, "run") else None
 
 
+def _reading(args: Namespace) -> dict[str, Any]:
+    """Return the keyword arguments that say how the program is to be read."""
+    options = given(args, "model", "observed", "name_lli")
+    return options | {"name_lli": None} if args.name_lli == "none" else options
+
+
+def explain(args: Namespace, console: Console) -> Done:
+    inputs, outputs = Inputs(args), Outputs(args, console)
+    options = _reading(args)
+    options |= inputs.stan_data
+    outputs.spare(inputs.files)
+    if "html" in {*outputs.files.values(), outputs.stdout}:
+        raise InputError("`explain` writes a table, not a report. Choose another format.")
+    table = pp.explain_model(**options)
+    return outputs.deliver(_Explained("\n".join(table.attrs["notes"])), table)
+
+
+class _Explained(NamedTuple):
+    heading: str
+
+
 def _fit_options(args: Namespace, inputs: Inputs) -> dict[str, Any]:
     """Return the keyword arguments that `check` and `adjust` share."""
-    options = given(args, "model", "name_lli", "lik_scale") | inputs.stan_data
+    options = _reading(args) | given(args, "lik_scale") | inputs.stan_data
     options["dependence"] = inputs.dependence()
     if args.model is None and inputs.data_used:
         del options["data"]
@@ -133,10 +154,10 @@ def cut(args: Namespace, console: Console) -> Done:
 
 def _check_variables(args: Namespace, upstream: Draws | None) -> None:
     """Find a misspelt --params before the sampling, which knows nothing of it."""
-    from pseudopost_py.stan.cache import build
+    from pseudopost_py.stan.cache import stanc_info
     from pseudopost_py.stan.source import as_source
 
-    info = build(as_source(args.model)).info
+    info = stanc_info(as_source(args.model))
     blocks = ("parameters", "transformed parameters", "generated quantities")
     known = [name for block in blocks for name in info[block]]
     known += upstream.variables if upstream else ()
@@ -146,10 +167,8 @@ def _check_variables(args: Namespace, upstream: Draws | None) -> None:
 
 def update(args: Namespace, console: Console) -> Done:
     inputs = Inputs(args)
-    options = _common(args, "model", "shared", "method", "draws", "family", "df", "name_lli")
-    options |= inputs.stan_data
-    if args.name_lli == "none":
-        options["name_lli"] = None
+    options = _common(args, "model", "shared", "method", "draws", "family", "df")
+    options |= _reading(args) | inputs.stan_data
     # A saved result keeps everything, since the next step may need it.
     options |= given(args, *([] if args.save_draws else ["params"]))
     if (args.all_data is None) == (args.new_data is None) or (args.all_data and not args.data):
@@ -164,7 +183,7 @@ def update(args: Namespace, console: Console) -> Done:
         from pseudopost_py.updating.prior_file import to_json
 
         latest = options["all_data" if args.all_data else "new_data"]
-        shape = given(args, "model", "shared", "family", "df")
+        shape = given(args, "model", "observed", "shared", "family", "df")
         saved[args.save_prior] = to_json(pp.fit_prior(result, data=latest, **shape))
     return _deliver_posterior(args, result, outputs, saved)
 
@@ -182,6 +201,7 @@ def _deliver_posterior(
 COMMANDS: dict[str, Callable[[Namespace, Console], Done]] = {
     "install-cmdstan": install_cmdstan,
     "example": example,
+    "explain": explain,
     "check": check,
     "adjust": adjust,
     "report": adjust,

@@ -12,6 +12,7 @@ from typing import Any, Self
 from pseudopost_py.errors import PseudopostWarning
 
 _KEYWORD = re.compile(r'(`?)\b(\w+)=(?:"(\w+)"|(?=`))\1')
+_OBSERVED = re.compile(r"`observed=\[([^]]*)\]`")
 _CLUSTER = re.compile(r"`dependence=Cluster\([^)]*\)`")
 
 
@@ -70,4 +71,7 @@ class Console(logging.Handler):
                 return found[0]
             return f"--{found[2].replace('_', '-')} {found[3] or ''}".rstrip()
 
-        return _KEYWORD.sub(option, _CLUSTER.sub("--cluster", message))
+        message = _OBSERVED.sub(lambda found: "--observed " + re.sub("[',]", "", found[1]), message)
+        return _KEYWORD.sub(option, _CLUSTER.sub("--cluster", message)).replace(
+            "`name_lli=None`", "--name-lli none"
+        )

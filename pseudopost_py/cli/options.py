@@ -23,6 +23,18 @@ def _program(parser: ArgumentParser, *, required: bool, data: str) -> None:
     add("--data", metavar="JSON", help=data)
 
 
+def _reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--observed", action=Listed, metavar="NAME", help="the outcomes, if the program is unclear")
+    add("--name-lli", metavar="NAME", help="the units' log-likelihood (default log_lik), or none")
+
+
+def explain(parser: ArgumentParser) -> None:
+    """The options of `explain_model`."""
+    _program(parser, required=True, data="its data")
+    _reading(parser)
+
+
 def _summary(parser: ArgumentParser, params: str) -> None:
     add = parser.add_argument
     add("--params", action=Listed, metavar="NAME", help=params)
@@ -35,7 +47,7 @@ def fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("fit", nargs="+", metavar="CSV", help=f"the draws: {_FIT}")
     _program(parser, required=False, data="its data; without --model, only a source of ids")
-    add("--name-lli", metavar="NAME", help="the units' log-likelihood (default log_lik)")
+    _reading(parser)
     add("--log-lik", nargs="+", metavar="CSV", help="a draws by units table, if the fit has none")
     add("--lik-scale", type=float, metavar="X", help="the factor on log_lik in the target")
 
@@ -107,7 +119,7 @@ def update(parser: ArgumentParser) -> None:
     add("--method", help="auto (default), psis, smc, normal, refit")
     add("--family", help="of the parametric prior: normal (default), t")
     add("--df", type=float, metavar="X", help="the t prior's degrees of freedom")
-    add("--name-lli", metavar="NAME", help="the units' log-likelihood (default log_lik), or none")
+    _reading(parser)
     _summary(parser, "the rows of the table (default: all but log_lik)")
     _drawing(parser)
     add("--save-prior", metavar="JSON", help="save the result as a prior for the next update")

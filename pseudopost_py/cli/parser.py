@@ -14,6 +14,10 @@ _PROGRAM = "--model m.stan --data d.json"
 _HELP = {
     "install-cmdstan": ("install CmdStan and a C++ compiler, unless they are there", [""]),
     "example": ("run a worked example", ["ptsd", "hpv --seed 2"]),
+    "explain": (
+        "say which statements of a program are likelihood, and what its units are",
+        [_PROGRAM, f"{_PROGRAM} --observed y"],
+    ),
     "check": (
         "say whether a fit can be adjusted; exit with 1 if not",
         ["out/*.csv", f"out/*.csv {_PROGRAM} --cluster school"],
@@ -85,6 +89,8 @@ def build() -> ArgumentParser:
     }
     commands["example"].add_argument("name", nargs="?", help="leave it out to list them")
     commands["example"].add_argument("--seed", type=count, metavar="N", help="default 1")
+    options.explain(commands["explain"])
+    options.output(commands["explain"])
     options.cut(commands["cut"])
     options.update(commands["update"])
     for name in "check", "adjust", "report":

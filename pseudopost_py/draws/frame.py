@@ -88,9 +88,9 @@ def check_twice_differentiable(surface: Surface, point: Floats, what: str) -> No
     """Refuse a Hessian that would mean nothing, or take too long."""
     if not surface.exact and len(point) > MOST_WITHOUT_GRADIENT:
         raise ComputationError(
-            f"Without a `use_priors` switch the Hessian of the {what} takes d² evaluations, and is "
-            f"limited to {MOST_WITHOUT_GRADIENT} parameters; the model has {len(point)}. Add the "
-            'switch, or use estimator="ij".'
+            f"With a `log_lik` by group the Hessian of the {what} takes d² evaluations, and is "
+            f"limited to {MOST_WITHOUT_GRADIENT} parameters; the model has {len(point)}. Use "
+            'estimator="ij", without `keep_prior`.'
         )
     if not surface.is_smooth(point):
         raise ComputationError(

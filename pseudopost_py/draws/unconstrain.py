@@ -4,7 +4,6 @@ Stan checks constraints to 1e-8, so it rejects most rounded simplexes, and a val
 onto its bound goes to infinity. Each is repaired here by no more than rounding can have moved it.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -13,6 +12,8 @@ import numpy as np
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.language.nodes import Node
+from pseudopost_py.language.reading import read
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program, RejectedRow
 
@@ -20,7 +21,16 @@ ROUNDING = 1e-5
 """The relative size of the last of six significant figures, at most."""
 
 _FAR = 30.0  # An unconstrained value that stands for "on the bound".
-_LAST_INDICES = re.compile(r"\[([\d,]+)\]$")
+# For each type with a fixed sum: the power, the total, and the axes, from the last, summed along.
+_FIXED_SUMS = {
+    "simplex": (1, 1.0, [-1]),
+    "row_stochastic_matrix": (1, 1.0, [-1]),
+    "column_stochastic_matrix": (1, 1.0, [-2]),
+    "sum_to_zero_vector": (1, 0.0, [-1]),
+    "sum_to_zero_matrix": (1, 0.0, [-2, -1]),
+    "unit_vector": (2, 1.0, [-1]),
+    "cholesky_factor_corr": (2, 1.0, [-1]),
+}
 
 
 class FixedSum(NamedTuple):
@@ -36,6 +46,12 @@ def parameter_values(program: Program, draws: Draws) -> Floats:
     wanted = program.parameters
     for variable, columns in wanted.variables.items():
         found = draws.names.variables.get(variable)
+        if found is None and "lprior" in program.names.variables and _renamed_by_brms(draws):
+            raise InputError(
+                f"These draws have brms's own names, and lack the parameter `{variable}`. "
+                "Pass the Stan CSV files instead, which keep them: fit with "
+                '`backend = "cmdstanr", output_dir = "draws"`, and pass that folder.'
+            )
         if found is None:
             raise InputError(
                 f"The model's parameter `{variable}` is not in the draws, which have "
@@ -47,6 +63,10 @@ def parameter_values(program: Program, draws: Draws) -> Floats:
                 f"{wanted[columns[-1]]} in the model. Are these the fitted model and data?"
             )
     return draws.store.columns(np.array([draws.names.position[name] for name in wanted], np.intp))
+
+
+def _renamed_by_brms(draws: Draws) -> bool:
+    return any(name.startswith(("b_", "sd_")) for name in draws.variables)
 
 
 def unconstrain_draws(program: Program, draws: Draws) -> Floats:
@@ -68,7 +88,7 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
     def given_at(rows: Ints | slice) -> Floats | None:
         return None if given is None else given[rows]
 
-    sums = fixed_sums(program, given_at(slice(1)))
+    sums = fixed_sums(program)
     u = program.unconstrain(project(values, sums), given=given, strict=False)
     # The allowed values form a convex set, or its surface, so the mean draw lies inward. Where a
     # bound moves with other parameters that way may be too long, and random nudges are tried.
@@ -105,7 +125,7 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
     """
     columns = np.concatenate([program.parameters.variables[name] for name in known])
     places = np.concatenate([program.layout.unconstrained.variables[name] for name in known])
-    wanted, sums = np.hstack(list(known.values())), fixed_sums(program, given[:1])
+    wanted, sums = np.hstack(list(known.values())), fixed_sums(program)
     start = np.random.default_rng(0).uniform(-0.5, 0.5, program.size)
     u = np.tile(start, (len(wanted), 1))
     for _ in range(len(known) + 1):
@@ -131,44 +151,53 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
         ) from None
 
 
-def fixed_sums(program: Program, given: Floats | None = None) -> list[FixedSum]:
-    """Find the simplexes, zero sums and unit norms among the parameters, from random points."""
-    probes = program.constrain(_random_points(program), given=given, strict=False)
-    found = []
-    for block in _containers(program.parameters):
-        for axis in np.flatnonzero(np.array(block.shape) > 1):
-            groups = np.moveaxis(block, axis, -1).reshape(-1, block.shape[axis])
-            for power, total in (1, 0.0), (1, 1.0), (2, 1.0):
-                terms = probes[:, groups] ** power
-                if (np.abs(terms.sum(axis=-1) - total) < 1e-10 * np.abs(terms).sum(axis=-1)).all():
-                    found.append(FixedSum(groups, power, total))
+def fixed_sums(program: Program) -> list[FixedSum]:
+    """Return the simplexes, zero sums and unit norms that the parameters are declared with."""
+    found, variables = [], read(program.source).variables
+    for name in declared_as(program, *_FIXED_SUMS):
+        columns = program.parameters.variables[name]
+        for slots, block in _containers(program.parameters.take(columns)):
+            power, total, axes = _FIXED_SUMS.get(
+                _base(variables[name].declaration, slots), (0, 0, [])
+            )
+            for axis in axes:
+                groups = np.moveaxis(columns[block], axis, -1).reshape(-1, block.shape[axis])
+                found.append(FixedSum(groups, power, total))
     return found
 
 
-def unit_vectors(program: Program, given: Floats | None = None) -> list[str]:
+def declared_as(program: Program, *types: str) -> list[str]:
+    """Name the parameters that have elements and are, or hold, one of these constrained types."""
+    variables = read(program.source).variables
+    return [
+        name for name in program.parameters.variables if set(types) & set(variables[name].bases)
+    ]
+
+
+def unit_vectors(program: Program) -> list[str]:
     """Name the `unit_vector` parameters, whose unconstrained length the draws do not record."""
-    if "unit_vector" not in program.source.code:
-        return []
-    u = _random_points(program)
-    values = program.constrain(u, given=given, strict=False)
-    lost = np.abs(program.unconstrain(values, given=given, strict=False) - u) > 1e-4
-    return list(program.layout.unconstrained.take(np.flatnonzero(lost.any(axis=0))).variables)
+    return declared_as(program, "unit_vector")
 
 
-def _random_points(program: Program) -> Floats:
-    return np.random.default_rng(0).uniform(-1, 1, (3, program.size))
+def _base(declared: Node, slots: list[int]) -> str:
+    """Return the declared type that is reached through these slots of tuples."""
+    if declared.kind == "array_type":
+        return _base(declared.children[1], slots)
+    if declared.kind == "tuple_type":
+        return _base(declared.children[slots[0] - 1], slots[1:])
+    return declared.name
 
 
-def _containers(names: Names) -> Iterator[Ints]:
-    """Yield the columns of each array, vector or matrix, tuple slots included, in its shape."""
+def _containers(names: Names) -> Iterator[tuple[list[int], Ints]]:
+    """Yield each container in one variable: its tuple slots, and its places in its shape."""
     members: dict[str, list[int]] = {}
-    shapes = {}
-    for column, name in enumerate(names):
-        if indices := _LAST_INDICES.search(name):
-            members.setdefault(name[: indices.start()], []).append(column)
-            shapes[name[: indices.start()]] = indices[1]
-    for container, columns in members.items():
-        yield np.reshape(columns, [int(size) for size in shapes[container].split(",")], order="F")
+    for place, name in enumerate(names):
+        if name.endswith("]"):
+            members.setdefault(name.rpartition("[")[0], []).append(place)
+    for container, places in members.items():
+        slots = [int(part.partition("[")[0]) for part in container.split(".")[1:]]
+        shape = [int(size) for size in names[places[-1]].rpartition("[")[2][:-1].split(",")]
+        yield slots, np.reshape(places, shape, order="F")
 
 
 def project(values: Floats, sums: list[FixedSum]) -> Floats:

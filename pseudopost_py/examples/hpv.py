@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pseudopost_py.model.bundled import bundled_data, bundled_model
 from pseudopost_py.modular.cut import cut_posterior
 from pseudopost_py.modular.learning_rate import learning_rate
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.modular.semi_modular import semi_modular_posterior
-from pseudopost_py.stan.bundled import bundled_data, bundled_model
 
 _INTRODUCTION = """\
 HPV prevalence (phi) and cervical cancer incidence in 13 populations.

@@ -7,7 +7,7 @@ import pandas as pd
 from pseudopost_py.adjust.pseudo_posterior import PseudoPosterior
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.examples.ising import ising_data
-from pseudopost_py.stan.bundled import bundled_data, bundled_model
+from pseudopost_py.model.bundled import bundled_data, bundled_model
 
 PUBLISHED = {
     "naive": [0.2064, 0.1916, 0.1931, 0.1975, 0.1996, 0.0556],

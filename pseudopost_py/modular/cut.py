@@ -5,12 +5,12 @@ from concurrent.futures import Executor
 
 from pseudopost_py.draws import FitLike, as_draws
 from pseudopost_py.errors import check_level
+from pseudopost_py.model.compiling import load_program
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.modular.second_stage import Settings, second_stage, upstream_stage
 from pseudopost_py.modular.sharing import shared_names
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import ModelLike
 
 
@@ -75,5 +75,5 @@ def cut_posterior(
     settings = Settings(shared_names(shared), method, draws, check_level(ci_level), executor, seed)
     settings.check()
     module_one = as_draws(upstream)
-    with single_threaded_blas(), Program(model, data, module_one.seed or seed) as program:
+    with single_threaded_blas(), load_program(model, data, module_one.seed or seed) as program:
         return second_stage(program, upstream_stage(module_one, program, settings), settings)

@@ -43,7 +43,7 @@ class Joint(NamedTuple):
         cls, program: Program, shared: tuple[str, ...], rate: Rate, rng: np.random.Generator
     ) -> "Joint":
         program = program.with_data(rate.times(1))
-        free, held = coordinates(program, shared, np.empty((1, 0)))
+        free, held = coordinates(program, shared)
         whole = _chains(program, np.arange(program.size), np.zeros((2 * CHAINS, program.size)))
         u = whole.feasible(rng.uniform(-1, 1, (len(whole), program.size)), rng)
         probes = Conditionals(program, free, held, u[:, held], whole.given, whole.numbers)

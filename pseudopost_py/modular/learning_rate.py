@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 
 from pseudopost_py.arrays import Floats, Ints
-from pseudopost_py.draws.loss import Loss, UnitTerms
 from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.model.loss import Loss
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.modular.sharing import coordinates, in_data
 from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.stan.target import Target
 
 
 def learning_rate(
     *,
     model: ModelLike,
     data: DataLike | None,
-    name_lli: str = "log_lik",
+    observed: ObservedLike = None,
+    name_lli: str | None = "log_lik",
     fixed: Mapping[str, Any] | None = None,
     init: Mapping[str, Any] | None = None,
 ) -> float:
@@ -36,9 +40,11 @@ def learning_rate(
     ----------
     model, data
         The joint program, or one module alone.
+    observed
+        The module's outcomes. Default: all. Parameters that their terms do not involve are left
+        out. The terms keep any factor that the program gives them, so set its own rate to 1.
     name_lli
-        The generated quantity with each independent unit's negative loss, without any rate.
-        Parameters that it does not involve are left out.
+        If the program has this variable, it holds the module's units instead, without any rate.
     fixed
         Values to hold: for module two, module one's estimate of each shared variable.
     init
@@ -54,16 +60,14 @@ def learning_rate(
     0.006284
     """
     fixed = dict(fixed or {})
-    with single_threaded_blas(), Program(model, data) as whole:
-        program = whole.with_data({name: fixed[name] for name in in_data(whole, list(fixed))})
-        known = {
-            k: v for k, v in {**(init or {}), **fixed}.items() if k not in program.info["inputs"]
-        }
-        free = coordinates(program, list(fixed), np.empty((1, 0)))[0]
-        start = _start(program, known)
-        free = _involved(UnitTerms(program, name_lli), start, free)
+    given = as_data(data) | fixed
+    with single_threaded_blas(), Model.open(model, given, None, observed, name_lli) as opened:
+        program, inputs = opened.program, in_data(opened.program, list(fixed))
+        known = {k: v for k, v in {**(init or {}), **fixed}.items() if k not in inputs}
+        units, start = opened.declared or opened.derived, _start(program, known)
+        free = _involved(opened, units, start, coordinates(program, list(fixed))[0])
         try:
-            loss = Loss.without_draws(program, name_lli, start, free)
+            loss = Loss.without_draws(opened, units, start, free)
             optimum = loss.optimum
             scores = loss.scores(optimum.point)
         except ComputationError as error:
@@ -73,7 +77,7 @@ def learning_rate(
                 "two, hold the shared variables with `fixed=`."
             ) from None
     inverse = np.linalg.inv(loss.frame.basis[free])
-    _check_rank(scores, optimum.curvature, name_lli)
+    _check_rank(scores, optimum.curvature, units.name)
     return information_matching(
         inverse.T @ optimum.curvature @ inverse / len(scores), scores @ inverse
     )
@@ -101,19 +105,20 @@ def _start(program: Program, known: Mapping[str, Any]) -> Floats:
     return start
 
 
-def _involved(units: UnitTerms, start: Floats, free: Ints) -> Ints:
-    """Return the `free` coordinates that change some unit's loss."""
-    point = start.copy()
-    point[free] += np.random.default_rng(0).uniform(0.01, 0.1, len(free))
-    at_point, involved = units.at(point[None]), []
-    for coordinate in free:
-        moved = point.copy()
-        moved[coordinate] += 0.1
-        if not np.array_equal(units.at(moved[None]), at_point):
-            involved.append(coordinate)
-    if not involved:
+def _involved(model: Model, units: Pointwise, start: Floats, free: Ints) -> Ints:
+    """Return the `free` coordinates that the loss depends on."""
+    if (sites := model.agreement.sites) is None:
+        used = model.reading.variables[units.name].flow.parameters - set(model.agreement.integrated)
+        involved = model.program.layout.unconstrained.columns_of(used)
+    else:  # Away from the start, where the gradient may vanish by symmetry.
+        point = start.copy()
+        point[free] += np.random.default_rng(0).uniform(0.01, 0.1, len(free))
+        involved = np.flatnonzero(
+            Target([model.term(sites)]).gradient(point[None], strict=False)[1]
+        )
+    if not len(involved := np.intersect1d(involved, free)):
         raise InputError(f"`{units.name}` depends on no parameter that is left free by `fixed`.")
-    return np.array(involved)
+    return involved
 
 
 def _check_rank(scores: Floats, curvature: Floats, name_lli: str) -> None:

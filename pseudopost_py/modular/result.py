@@ -11,6 +11,7 @@ import numpy as np
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, PseudopostWarning
+from pseudopost_py.model.compiling import load_program
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.diagnosis import problems
 from pseudopost_py.modular.inner import draw_all
@@ -34,7 +35,7 @@ class Recipe(NamedTuple):
     method: str
 
     def program(self) -> Program:
-        return Program(self.source, self.data, self.seed)
+        return load_program(self.source, self.data, self.seed)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

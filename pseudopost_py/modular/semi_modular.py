@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pseudopost_py.draws import FitLike, as_draws
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import InputError, check_choice, check_level, listing
+from pseudopost_py.model.compiling import load_program
 from pseudopost_py.modular.first_stage import marginal, power, reweighted
 from pseudopost_py.modular.joint import Joint
 from pseudopost_py.modular.rate import Rate
@@ -132,7 +133,7 @@ def opened(
     module_one = None if upstream is None else as_draws(upstream)
     with ExitStack() as stack:
         stack.enter_context(single_threaded_blas())
-        program = stack.enter_context(Program(model, data, settings.seed))
+        program = stack.enter_context(load_program(model, data, settings.seed))
         rate = Rate.of(program, rate_name)
         program = program.with_data(rate.times(1))
         is_joint, alone = not in_data(program, shared), None
@@ -144,7 +145,7 @@ def opened(
                     "Pass the joint program, or module one's draws as `upstream=`."
                 )
         elif module_two is not None:
-            alone = stack.enter_context(Program(module_two, data, settings.seed))
+            alone = stack.enter_context(load_program(module_two, data, settings.seed))
             _check_alone(alone, shared, "module_two")
             Rate.of(alone, rate_name)
         joint = Joint.of(program, shared, rate, rng) if is_joint else None

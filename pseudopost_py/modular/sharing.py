@@ -9,6 +9,7 @@ from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.model.sharing import constrained_by_others
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.program import Program, RejectedRow
@@ -46,7 +47,7 @@ def in_data(program: Program, shared: Sequence[str]) -> list[str]:
     return [name for name in shared if name in info["inputs"]]
 
 
-def coordinates(program: Program, shared: Sequence[str], given: Floats) -> tuple[Ints, Ints]:
+def coordinates(program: Program, shared: Sequence[str]) -> tuple[Ints, Ints]:
     """Return the unconstrained coordinates of η and of φ, having checked that φ can be held."""
     is_shared = np.array([variable_of(name) in shared for name in program.layout.unconstrained])
     if is_shared.all():
@@ -55,17 +56,11 @@ def coordinates(program: Program, shared: Sequence[str], given: Floats) -> tuple
             "nothing to infer. List in `shared` only what module one fixes."
         )
     free, held = np.flatnonzero(~is_shared), np.flatnonzero(is_shared)
-    u = np.random.default_rng(0).uniform(-2, 2, (8, 2, program.size))
-    u[:, 1, held] = u[:, 0, held]
-    values = program.constrain(u.reshape(16, -1), given=given[:1], strict=False)
-    columns = program.parameters.columns_of(shared)
-    moved = (np.abs(values[::2, columns] - values[1::2, columns]) > 0).any(axis=0)
-    if moved.any():
+    if name := constrained_by_others(program, shared):
         raise InputError(
-            f"The bounds, offset or multiplier of the shared `"
-            f"{variable_of(program.names[columns[moved][0]])}` depend on a parameter that is not "
-            "shared, so module two would move it. Put the constraint on that parameter instead, "
-            "or add it to `shared`."
+            f"The bounds, offset or multiplier of the shared `{name}` depend on a parameter that "
+            "is not shared, so module two would move it. Put the constraint on that parameter "
+            "instead, or add it to `shared`."
         )
     return free, held
 
@@ -116,7 +111,7 @@ def condition_on(
         first = {name: _as_stan(values[name][0], upstream.names.shape(name)) for name in data_names}
         program = program.with_data(first, varying=data_names)
         _check_given(program, given)
-    free, held = coordinates(program, shared, given)
+    free, held = coordinates(program, shared)
     parameters = {name: values[name] for name in shared if name not in data_names}
     for name in parameters:
         _check_shape(program, upstream, name)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, special
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.arrays import Floats, Ints
 
 _COLUMNS_AT_ONCE = 64
 
@@ -86,3 +86,9 @@ def _autocorrelation_time(chains: Floats) -> Floats:
     rho[:, 0] = 1
     pairs = np.maximum(np.minimum.accumulate(rho[:, ::2] + rho[:, 1::2], axis=1), 0)
     return np.where(varies, 2 * pairs.sum(axis=1) - 1, 1)
+
+
+def spread_over(rows: Ints, most: int) -> Ints:
+    """Return at most `most` of `rows`, evenly spaced."""
+    chosen: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
+    return chosen

@@ -52,7 +52,7 @@ def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
     if fit.program:
         yield f"The program and data are the fit's own: they reproduce {in_words(fit.compared)}."
     else:
-        yield f"No program was given, so `{fit.name_lli}` could not be checked against it."
+        yield f"No program was given, so `{fit.log_lik.name}` could not be checked against it."
     naive = rows[rows["method"].map(is_naive)].drop_duplicates("param").set_index("param")
     for method, own in ratios.groupby("method", sort=False):
         yield _change(str(method), own, rows.loc[own.index], naive)

@@ -1,4 +1,4 @@
-"""The compile cache: one C++ compile of a program gives its sampler and its evaluator."""
+"""The compile cache: each program is compiled once, and linked as a sampler or an evaluator."""
 
 import hashlib
 import json
@@ -8,8 +8,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -18,28 +18,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import platformdirs
 from filelock import FileLock
 
-from pseudopost_py.errors import StanError
+from pseudopost_py.errors import InputError, StanError
+from pseudopost_py.files import write_atomically
 from pseudopost_py.stan.install import find_cmdstan, make_command
-from pseudopost_py.stan.source import RECORD, Source, read_source, stanc
+from pseudopost_py.stan.source import RECORD, Source, stanc
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
 log = logging.getLogger("pseudopost_py")
 
-
-class Build(NamedTuple):
-    """A program's files in the cache, and what `stanc --info` says of it."""
-
-    stan_file: Path
-    sampler: Path
-    evaluator: Path
-    info: dict[str, Any]
-
-    def model(self) -> "CmdStanModel":
-        from cmdstanpy import CmdStanModel
-
-        return CmdStanModel(stan_file=self.stan_file, exe_file=self.sampler)
+# Enough of a C++ error for its cause and the offending line; the rest lists templates.
+_ERROR_LINES = 6
+_ERROR_WIDTH = 400
 
 
 def cache_folder() -> Path:
@@ -48,68 +39,35 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
-def compile_model(
-    stan_file: str | os.PathLike[str],
-    *,
-    include_paths: Sequence[str | os.PathLike[str]] = (),
-    stanc_flags: Sequence[str] = (),
-    cpp_options: Mapping[str, Any] | None = None,
-    user_header: str | os.PathLike[str] | None = None,
-) -> "CmdStanModel":
-    """Compile a Stan program into the cache, or fetch it from there.
-
-    Nothing is written beside `stan_file`. Editing the program or a file that it includes, or
-    changing an option or CmdStan, gives a new entry.
-
-    Parameters
-    ----------
-    stan_file
-        The program.
-    include_paths
-        Folders to search for `#include`, before the program's own.
-    stanc_flags
-        Flags for the Stan compiler, such as `["--O1"]`.
-    cpp_options
-        CmdStan's make variables, such as `{"STAN_THREADS": True}`.
-    user_header
-        A C++ header that defines functions which the program only declares.
-
-    Raises
-    ------
-    StanError
-        If there is no CmdStan, or with the compiler's message if the program does not compile.
-
-    Examples
-    --------
-    >>> import pseudopost_py as pp
-    >>> pp.compile_model(pp.bundled_path("ising")).name
-    'ising'
-    """
-    source = read_source(stan_file, include_paths, stanc_flags, cpp_options, user_header)
-    return build(source).model()
+def remembered(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """Return what `make` gives, from the cache if it has been made for this `key` before."""
+    file = cache_folder() / f"{kind}-{_digest(key)}"
+    with suppress(OSError):
+        digest, _, content = file.read_bytes().partition(b"\n")
+        if digest == hashlib.sha256(content).hexdigest().encode():
+            return content
+    content = make()
+    with suppress(OSError, InputError):  # The cache only saves time here.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+    return content
 
 
-def build(source: Source) -> Build:
-    """Return the cached build of `source`, making whatever is absent or damaged."""
-    toolchain = _toolchain(source)
-    entry = _Entry(cache_folder() / f"{source.name}-{_digest(toolchain, source.to_json())}")
-    bridge = _Entry(cache_folder() / f"bridge-{_digest(toolchain, *_bridge().values())}")
-    # Named after the bridge, so that a new release relinks programs and does not recompile them.
-    evaluator = f"{bridge.folder.name}.evaluator"
-    model_files = [f"{source.name}.stan", RECORD, "info.json", "model.o", source.name]
-    if not entry.holds(*model_files, evaluator):
-        try:
-            with entry.lock(), _workshop() as work:
-                if not entry.holds(*model_files, evaluator):
-                    _make(source, work, entry, bridge, model_files, evaluator)
-        except OSError as error:
-            raise StanError(
-                f"Cannot write to the compile cache {cache_folder()}: {error}. "
-                "Set the PSEUDOPOST_CACHE variable to a writable folder."
-            ) from error
-    info = json.loads((entry.folder / "info.json").read_bytes())
-    folder = entry.folder
-    return Build(folder / model_files[0], folder / source.name, folder / evaluator, info)
+def stanc_info(source: Source) -> dict[str, Any]:
+    """Return what `stanc --info` says of a program; raise `StanError` if it is not valid Stan."""
+
+    def ask() -> bytes:
+        with _workshop() as work:
+            file = work / f"{source.name}.stan"
+            file.write_text(source.code, encoding="utf-8")
+            name = source.place(1).file
+            flags = [*source.stanc_flags, f"--filename-in-msg={name}"]
+            return stanc("--info", *flags, file, about=name).encode()
+
+    info: dict[str, Any] = json.loads(
+        remembered("info", _toolchain(source) + source.to_json(), ask)
+    )
+    return info
 
 
 class _Entry(NamedTuple):
@@ -142,73 +100,154 @@ class _Entry(NamedTuple):
         return f"{status.st_size} {status.st_mode & 0o100} {int(status.st_mtime)}".encode()
 
 
-def _make(
-    source: Source, work: Path, entry: _Entry, bridge: _Entry, files: list[str], evaluator: str
-) -> None:
-    program, main = work / source.name, work / "our-main" / "evaluator.o"
-    model_object, stan_file = program.with_suffix(".o"), program.with_suffix(".stan")
-    main.parent.mkdir()
-    compiled = entry.holds(*files)
-    flags = [*source.make_flags, "KEEP_OBJECT=true"]
-    if not compiled:
-        stan_file.write_text(source.code, encoding="utf-8")
-        stanc_flags = [*source.stanc_flags, f"--filename-in-msg={stan_file.name}"]
-        info = stanc("--info", *stanc_flags, stan_file, about=stan_file.name)
-        (work / "info.json").write_text(info, encoding="utf-8")
-        (work / RECORD).write_text(source.to_json(), encoding="utf-8")
-        flags += [f"STANCFLAGS+={flag}" for flag in stanc_flags]
-        if source.user_header:
-            (work / "user_header.hpp").write_text(source.user_header, encoding="utf-8")
-            flags += [f"USER_HEADER={work / 'user_header.hpp'}"]
-            flags += [f"CXXFLAGS_PROGRAM=-include {work / 'user_header.hpp'}"]
-        log.info("Compiling %s; later uses come from the cache.", stan_file.name)
-    # An empty STAN_TARGETS skips make's scan for dependencies, which a fresh folder does not need.
-    link = [*flags, "STAN_TARGETS=", str(program)]
-    with ExitStack() as running:
-        sampler = None if compiled else running.enter_context(_run_make(link, work / "model.log"))
-        _bridge_object(source, bridge, main)
-        if sampler:
-            _finish(sampler, work / "model.log", stan_file.name)
-            made = [stan_file, work / RECORD, work / "info.json", model_object, program]
-            for file, name in zip(made, files, strict=True):
-                entry.keep(file, name)
-            program.unlink()
-    shutil.copy(entry.folder / "model.o", model_object)
-    relink = [f"--assume-old={model_object}", f"CMDSTAN_MAIN_O={main}", f"--assume-old={main}"]
-    with _run_make([*relink, *link], work / "link.log") as linker:
-        _finish(linker, work / "link.log", stan_file.name)
-    entry.keep(program, evaluator)
+class Executable:
+    """A program linked against CmdStan's `main` or, as an `evaluator`, against ours."""
+
+    def __init__(self, source: Source, *, evaluator: bool) -> None:
+        toolchain = _toolchain(source)
+        self.source, self.is_evaluator = source, evaluator
+        self.entry = _Entry(
+            cache_folder() / f"{source.name}-{_digest(toolchain, source.to_json())}"
+        )
+        self.bridge = _Entry(cache_folder() / f"bridge-{_digest(toolchain, *_bridge().values())}")
+        # Named after the bridge, so that a new one relinks programs and does not recompile them.
+        name = f"{self.bridge.folder.name}.evaluator" if evaluator else source.name
+        self.path = self.entry.folder / name
+        self.compiled_files = [f"{source.name}.stan", RECORD, "model.o"]
+
+    @property
+    def is_built(self) -> bool:
+        return self.entry.holds(*self.compiled_files, self.path.name)
 
 
-def _bridge_object(source: Source, bridge: _Entry, main: Path) -> None:
-    """Put the evaluator's `main` at `main`. It compiles once per CmdStan."""
-    with bridge.lock():
-        if bridge.holds(main.name):
-            shutil.copy(bridge.folder / main.name, main)
-            return
-        for name, code in _bridge().items():
-            main.with_name(name).write_text(code, encoding="utf-8")
-        paths = [f"CMDSTAN_MAIN={main.with_suffix('.cpp')}", f"CMDSTAN_MAIN_O={main}", str(main)]
-        with _run_make([*source.make_flags, *paths], main.with_suffix(".log")) as compiler:
-            _finish(compiler, main.with_suffix(".log"), "the evaluator")
-        bridge.keep(main, main.name)
+def build(*wanted: Executable) -> None:
+    """Make whatever is absent or damaged. Different programs compile side by side."""
+    if not (missing := [each for each in wanted if not each.is_built]):
+        return
+    try:
+        with ExitStack() as stack:
+            for entry in sorted({each.entry for each in missing}):
+                stack.enter_context(entry.lock())
+            _make([each for each in missing if not each.is_built], stack)
+    except OSError as error:
+        raise StanError(
+            f"Cannot write to the compile cache {cache_folder()}: {error}. "
+            "Set the PSEUDOPOST_CACHE variable to a writable folder."
+        ) from error
+
+
+def evaluator(source: Source) -> Path:
+    """Return the program's evaluator, built if need be."""
+    build(executable := Executable(source, evaluator=True))
+    return executable.path
+
+
+def sampler(source: Source) -> "CmdStanModel":
+    """Return the program as cmdstanpy runs it, built if need be."""
+    from cmdstanpy import CmdStanModel
+
+    build(executable := Executable(source, evaluator=False))
+    # cmdstanpy checks the Stan file again, even when it is given the executable.
+    options = {"allow-undefined": True} if source.user_header else None
+    stan_file = executable.path.with_suffix(".stan")
+    return CmdStanModel(stan_file=stan_file, exe_file=executable.path, stanc_options=options)
+
+
+def _make(missing: list[Executable], stack: ExitStack) -> None:
+    for name in {each.source.name for each in missing if not each.entry.holds("model.o")}:
+        log.info("Compiling %s.stan; later uses come from the cache.", name)
+    jobs = [(each, stack.enter_context(_workshop())) for each in missing]
+    compilers = [stack.enter_context(_compiling(each, work)) for each, work in jobs]
+    for (each, work), finish in zip(jobs, compilers, strict=True):
+        main = _bridge_object(each, work) if each.is_evaluator else None
+        finish()
+        _link(each, work, main)
 
 
 @contextmanager
-def _run_make(arguments: list[str], output: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """Start make in its own process group, so that leaving early stops the compiler too."""
+def _compiling(executable: Executable, work: Path) -> Iterator[Callable[[], None]]:
+    """Start compiling the model's object into `work`; yield the function that waits for it."""
+    source, entry = executable.source, executable.entry
+    stan_file = work / f"{source.name}.stan"
+    cpp, compiled = stan_file.with_suffix(".hpp"), stan_file.with_suffix(".o")
+    if entry.holds(*executable.compiled_files):
+        shutil.copy(entry.folder / "model.o", compiled)
+        yield lambda: None
+        return
+    stanc_info(source)
+    stan_file.write_text(source.code, encoding="utf-8")
+    (work / RECORD).write_text(source.to_json(), encoding="utf-8")
+    stanc_flags = [*source.stanc_flags, f"--filename-in-msg={stan_file.name}"]
+    flags = [*source.make_flags, *(f"STANCFLAGS+={flag}" for flag in stanc_flags)]
+    header = work / "user_header.hpp"
+    header.write_text(source.user_header, encoding="utf-8")
+    flags.append(f"USER_HEADER={header}")
+    with _running_make(flags, cpp, stan_file.name) as translated:
+        translated()
+    # Stan's own header comes first, or its precompiled copy would go unused.
+    includes = f'#include <stan/model/model_header.hpp>\n#include "{header.name}"\n'
+    cpp.write_text(includes + source.relocated(cpp.read_text("utf-8")), encoding="utf-8")
+
+    def finish() -> None:
+        done()
+        made = [stan_file, work / RECORD, compiled]
+        for file, name in zip(made, executable.compiled_files, strict=True):
+            entry.keep(file, name)
+
+    with _running_make([f"--assume-old={cpp}", *flags], compiled, stan_file.name) as done:
+        yield finish
+
+
+def _link(executable: Executable, work: Path, main: Path | None) -> None:
+    source = executable.source
+    program = work / source.name
+    flags = [f"--assume-old={program}.o", *source.make_flags]
+    flags += [f"CMDSTAN_MAIN_O={main}", f"--assume-old={main}"] if main else []
+    with _running_make(flags, program, f"{source.name}.stan") as linked:
+        linked()
+    executable.entry.keep(program, executable.path.name)
+
+
+def _bridge_object(executable: Executable, work: Path) -> Path:
+    """Return the object of the evaluator's `main`. It compiles once per CmdStan."""
+    bridge, main = executable.bridge, work / "our-main" / "evaluator.o"
+    main.parent.mkdir()
+    with bridge.lock():
+        if bridge.holds(main.name):
+            return Path(shutil.copy(bridge.folder / main.name, main))
+        for name, code in _bridge().items():
+            main.with_name(name).write_text(code, encoding="utf-8")
+        paths = [f"CMDSTAN_MAIN={main.with_suffix('.cpp')}", f"CMDSTAN_MAIN_O={main}"]
+        with _running_make([*executable.source.make_flags, *paths], main, "the evaluator") as done:
+            done()
+        bridge.keep(main, main.name)
+    return main
+
+
+@contextmanager
+def _running_make(flags: list[str], goal: Path, about: str) -> Iterator[Callable[[], None]]:
+    """Start make; yield the function that waits for it. Leaving early stops the compiler too."""
+    output = goal.with_name(f"{goal.name}.log")
     with output.open("wb") as sink:
+        # An empty STAN_TARGETS skips make's scan for dependencies, needless in a fresh folder.
         process = subprocess.Popen(
-            [make_command(), *arguments],
+            [make_command(), *flags, "STAN_TARGETS=", goal],
             cwd=find_cmdstan().path,
-            env={**os.environ, "TMPDIR": str(output.parent)},
+            env={**os.environ, "TMPDIR": str(goal.parent), "LC_MESSAGES": "C"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=sink,
             process_group=0,
         )
+
+    def wait() -> None:
+        if process.wait():
+            complaint = output.read_text(encoding="utf-8", errors="replace")
+            cause = first_error(complaint.replace(f"{goal.parent}/", ""))
+            raise StanError(f"CmdStan could not build {about}:\n{cause}")
+
     try:
-        yield process
+        yield wait
     finally:
         if process.poll() is None:
             # On SIGTERM make deletes half-made targets, which may be CmdStan's own files.
@@ -216,10 +255,13 @@ def _run_make(arguments: list[str], output: Path) -> Iterator[subprocess.Popen[b
             process.wait()
 
 
-def _finish(process: subprocess.Popen[bytes], output: Path, about: str) -> None:
-    if process.wait():
-        complaint = output.read_text(encoding="utf-8", errors="replace")
-        raise StanError(f"CmdStan could not build {about}:\n{complaint[-4000:]}")
+def first_error(build_log: str) -> str:
+    """Return the compiler's or the linker's first error, from which the later ones follow."""
+    lines = build_log.splitlines()
+    marks = ("error:", "undefined reference", "Undefined symbols")
+    found = (at for at, line in enumerate(lines) if any(mark in line for mark in marks))
+    start = next(found, max(0, len(lines) - _ERROR_LINES))
+    return "\n".join(line[:_ERROR_WIDTH] for line in lines[start : start + _ERROR_LINES])
 
 
 @contextmanager
@@ -240,9 +282,13 @@ def _toolchain(source: Source) -> str:
 
 
 @cache
+def cpp_file(name: str) -> str:
+    """Return the text of one of the package's C++ files."""
+    return (resources.files("pseudopost_py.stan") / name).read_text("utf-8")
+
+
 def _bridge() -> dict[str, str]:
-    folder = resources.files("pseudopost_py.stan")
-    return {name: (folder / name).read_text("utf-8") for name in ("evaluator.cpp", "wire.hpp")}
+    return {name: cpp_file(name) for name in ("evaluator.cpp", "wire.hpp", "terms.hpp")}
 
 
 def _digest(*parts: str) -> str:

@@ -22,6 +22,7 @@ void gradient(const Whitened& model, const Eigen::VectorXd& z, double& lp,
 }
 #include <stan/mcmc/hmc/nuts/adapt_diag_e_nuts.hpp>
 
+#include "terms.hpp"
 #include "wire.hpp"
 
 using Eigen::VectorXd;
@@ -39,6 +40,9 @@ class Program {
       : data_(json), varying_(varying), seed_(seed), model_(&new_model(data_, seed, nullptr)) {}
 
   const model_base& model() const { return *model_; }
+
+  // Runs `transformed data` again, so that it can be traced.
+  void rebuild() { model_.reset(&new_model(data_, seed_, nullptr)); }
 
   const model_base& given(const VectorXd& values) {
     if (varying_.empty() || !values.size() || (values.size() == given_.size() && values == given_))
@@ -88,6 +92,16 @@ void check_length(const model_base& model, size_t length) {
                                 + " unconstrained parameters, not " + std::to_string(length));
 }
 
+// Puts weights on a rewritten program for as long as it lives; see terms.hpp.
+struct Weighing {
+  explicit Weighing(const Rows& weights, bool listing = false, bool tracing = false) {
+    pseudopost::weights = weights.size() ? weights.data() : nullptr;
+    pseudopost::listing = listing, pseudopost::tracing = tracing;
+    pseudopost::log.clear();
+  }
+  ~Weighing() { pseudopost::weights = nullptr, pseudopost::listing = pseudopost::tracing = false; }
+};
+
 // A weighted sum of programs' log densities, and perhaps a normal or t factor. See target.py.
 class Target {
  public:
@@ -105,7 +119,8 @@ class Target {
     const Rows& terms = request["terms"];
     for (int t = 0; t < terms.rows(); ++t)
       terms_.push_back({programs.at(terms(t, 0)).get(), terms(t, 1), bool(terms(t, 2)),
-                        request.indices("term" + std::to_string(t))});
+                        request.indices("term" + std::to_string(t)),
+                        request["weights" + std::to_string(t)]});
   }
 
   void condition(const VectorXd& given) {
@@ -145,10 +160,12 @@ class Target {
     double weight;
     bool jacobian;
     Indices coordinates;
+    Rows weights;
 
     template <bool propto, typename T>
     T log_prob(Eigen::Matrix<T, -1, 1>& u) const {
       const model_base& model = program->model();
+      Weighing weighing(weights);
       return jacobian ? model.log_prob<propto, true>(u, nullptr)
                       : model.log_prob<propto, false>(u, nullptr);
     }
@@ -270,6 +287,48 @@ Reply describe(const model_base& model) {
   return reply;
 }
 
+// Runs the program for the terms that it leaves in the target's ledger.
+const pseudopost::Entries& terms_at(const model_base& model, VectorXd u) {
+  check_length(model, u.size());
+  model.log_prob<false, false>(u, nullptr);
+  return pseudopost::target;
+}
+
+// The number of terms; the site, step and index of each; then the log.
+Reply trace(Program& program, const Request& request) {
+  Weighing weighing(request["weights"], true, true);
+  program.rebuild();
+  std::vector<double> out{0};
+  for (const auto& term : terms_at(program.model(), request["points"].transpose())) {
+    out.insert(out.end(), {double(term.site), double(term.step), double(term.index)});
+    ++out[0];
+  }
+  out.insert(out.end(), pseudopost::log.begin(), pseudopost::log.end());
+  return {Eigen::Map<Rows>(out.data(), 1, out.size()), ""};
+}
+
+// Sums of terms: by site, or as the rows (term, sum, share) of `shares` say, or else one by one.
+Reply sums(Program& program, const Request& request) {
+  Weighing weighing(request["weights"], true);
+  const Rows& shares = request["shares"];
+  int width = request.scalar("width"), count = request.scalar("count");
+  return each_row(request, [&](int, VectorXd u, VectorXd given) {
+    const auto& terms = terms_at(program.given(given), u);
+    VectorXd out = VectorXd::Zero(width);
+    if (count < 0)
+      for (const auto& term : terms)
+        out(term.site) += term.value;
+    else if (terms.size() != count)
+      throw std::domain_error("the number of terms changes with the parameters");
+    else if (!shares.rows())
+      for (int k = 0; k < count; ++k)
+        out(k) = terms[k].value;
+    for (int k = 0; k < shares.rows(); ++k)
+      out(int(shares(k, 1))) += shares(k, 2) * terms[int(shares(k, 0))].value;
+    return out;
+  });
+}
+
 Reply load(const Request& request) {
   std::istringstream text(request.text);
   std::string line;
@@ -311,6 +370,10 @@ Reply answer(const Request& request) {
   Program& program = *programs.at(request.scalar("program"));
   if (verb == "describe")
     return describe(program.model());
+  if (verb == "trace")
+    return trace(program, request);
+  if (verb == "sums")
+    return sums(program, request);
   if (verb == "unconstrain")
     return each_row(request, [&](int, VectorXd values, VectorXd given) {
       VectorXd u;
@@ -355,6 +418,7 @@ int main() {
   dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
   std::ios::sync_with_stdio(false);
   stan::math::init_threadpool_tbb(1);
+  pseudopost::evaluating = true;
   for (Request request; receive(request);) {
     try {
       send(answer(request), pipe);

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import StanError
-from pseudopost_py.stan.cache import build
+from pseudopost_py.stan.cache import stanc_info
 from pseudopost_py.stan.data import DataLike, as_data, encode
 from pseudopost_py.stan.names import Names, bracketed
 from pseudopost_py.stan.source import ModelLike, Source, as_source
 from pseudopost_py.stan.workers import Loadable, Pool, Rejection
 
 _handles = itertools.count()
-_State = tuple[Source, dict[str, Any], dict[str, Any], int, Sequence[str]]
+_State = tuple[Source, Source, dict[str, Any], dict[str, Any], int, Sequence[str]]
 
 
 class RejectedRow(StanError):
@@ -40,6 +40,13 @@ class Layout(NamedTuple):
     ends: tuple[int, ...]
 
 
+class Fold(NamedTuple):
+    """How a program's `terms` terms make sums: each row of `shares` is (term, sum, share)."""
+
+    terms: int
+    shares: Floats
+
+
 class Program:
     """A Stan program with its data.
 
@@ -57,6 +64,8 @@ class Program:
         Data variables that change from row to row. `data` holds one valid value of each. Methods
         then need `given`: for each row, these variables side by side, each in column-major order.
         The caller must see to it that those declared `int` get whole numbers.
+    rewritten
+        The form of `model` that the evaluator runs, if that has been rewritten into terms.
     """
 
     def __init__(
@@ -65,16 +74,18 @@ class Program:
         data: DataLike | None = None,
         seed: int | None = None,
         varying: Sequence[str] = (),
+        rewritten: Source | None = None,
     ) -> None:
         source = as_source(model)
-        self.__setstate__((source, build(source).info, as_data(data), seed or 0, varying))
+        sources = source, rewritten or source
+        self.__setstate__((*sources, stanc_info(source), as_data(data), seed or 0, varying))
 
     def __getstate__(self) -> _State:
-        return self.source, self.info, self.data, self.seed, self.varying
+        return self.source, self.rewritten, self.info, self.data, self.seed, self.varying
 
     def __setstate__(self, state: _State) -> None:
-        self.source, self.info, data, self.seed, varying = state
-        self.pool = Pool(self.source)
+        self.source, self.rewritten, self.info, data, self.seed, varying = state
+        self.pool = Pool(self.rewritten)
         self.data: dict[str, Any] = {}
         self._encoded: dict[str, bytes] = {}
         self._set_data(data, varying)
@@ -108,7 +119,7 @@ class Program:
     @cached_property
     def layout(self) -> Layout:
         """The names of the scalars. Of `unconstrained`, trust only the variable of each."""
-        counts, text = self.pool.describe(self.loadable)
+        counts, text = self.pool.ask("describe", self.loadable)
         size, *ends = map(int, counts[0])
         names = [bracketed(name) for name in text.split()]
         written = names[size:]
@@ -117,7 +128,7 @@ class Program:
     @property
     def has_rng(self) -> bool:
         """Whether the program draws random numbers anywhere."""
-        return "_rng" in self.source.code
+        return any(name.endswith("_rng") for name in self.info["functions"])
 
     @property
     def size(self) -> int:
@@ -180,6 +191,34 @@ class Program:
         return checked(
             self.pool.map("constrain", [self.loadable], rows, shared, len(columns)), strict
         )
+
+    def trace(self, u: Floats, weights: Floats) -> tuple[Ints, Floats]:
+        """Run a rewritten program at one point; return its terms and its log.
+
+        The terms are (terms, 3): each one's site, its position in the log, and its index there.
+        """
+        values, text = self.pool.ask("trace", self.loadable, points=u, weights=weights)
+        if text:
+            raise RejectedRow(0, text.partition(" ")[2])
+        terms, log = np.split(values[0, 1:], [3 * int(values[0, 0])])
+        return terms.reshape(-1, 3).astype(np.intp), log
+
+    def sums(
+        self, u: Floats, weights: Floats, width: int, fold: Fold | None = None, strict: bool = False
+    ) -> Floats:
+        """Return (rows, width) sums of a rewritten program's terms: by site, or as `fold` says."""
+        count, shares = fold or (-1, np.empty((0, 3)))
+        if fold and not len(shares):
+            return np.zeros((len(u), width))
+        if (
+            count == len(shares) == width
+            and (shares == np.c_[:count, :count, np.ones(count)]).all()
+        ):
+            shares = shares[:0]  # Each term is a sum by itself.
+        shared = {"program": self.loadable.handle, "weights": weights}
+        shared |= {"count": count, "shares": shares}
+        rows = row_inputs(u, self.size, None, bool(self.varying))
+        return checked(self.pool.map("sums", [self.loadable], rows, shared, width), strict)
 
 
 def row_inputs(

@@ -4,10 +4,10 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 from pseudopost_py.errors import InputError, StanError
 from pseudopost_py.stan.install import find_cmdstan
@@ -16,26 +16,62 @@ if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
 RECORD = "source.json"
-_INCLUDE = re.compile(r'#include\s+[<"]?([^\s>"]+)')
+# Stan's preprocessor has three tokens: within a string or a comment, `#include` is only text.
+_DIRECTIVE = re.compile(
+    r'"[^"\n]*"|//[^\n]*|/\*.*?\*/|#include\s+(?P<file>"[^"\n]*"|<[^>\n]*>|\S+)', re.DOTALL
+)
+_LOCATION = re.compile(r"'[^'\n]*', line (\d+)(, column \d+ to (?:line \d+, )?column \d+)?")
+
+
+class Place(NamedTuple):
+    """A line of one of the user's files."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
 
 
 @dataclass(frozen=True)
 class Source:
-    """All that a machine needs to build a program. Includes are already written out in `code`."""
+    """All that a machine needs to build a program.
+
+    Includes are already written out in `code`. `places` then has the origin of each of its lines.
+    """
 
     name: str
     code: str
     stanc_flags: tuple[str, ...] = ()
     make_flags: tuple[str, ...] = ()
     user_header: str = ""
+    places: tuple[Place, ...] = ()
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
     @classmethod
     def from_json(cls, text: str) -> "Source":
-        name, code, stanc_flags, make_flags, user_header = json.loads(text).values()
-        return cls(name, code, tuple(stanc_flags), tuple(make_flags), user_header)
+        fields = json.loads(text)
+        flags = tuple(fields["stanc_flags"]), tuple(fields["make_flags"])
+        places = tuple(Place(*place) for place in fields.get("places", ()))
+        return cls(fields["name"], fields["code"], *flags, fields["user_header"], places)
+
+    def place(self, line: int) -> Place:
+        """Return where a line of `code`, counted from 1, stands in the user's files."""
+        if not self.places:
+            return Place(f"{self.name}.stan", line)
+        return self.places[min(line, len(self.places)) - 1]
+
+    def relocated(self, cpp: str) -> str:
+        """Return stanc's C++ with the user's own files and lines in its run-time messages."""
+
+        def moved(found: re.Match[str]) -> str:
+            file, line = self.place(int(found[1]))
+            return f"'{json.dumps(file, ensure_ascii=False)[1:-1]}', line {line}"
+
+        table, end, rest = cpp.partition('"};\n')
+        return _LOCATION.sub(moved, table) + end + rest if self.places else cpp
 
 
 ModelLike = Union["CmdStanModel", Source, str, os.PathLike[str]]
@@ -59,21 +95,49 @@ def read_source(
 ) -> Source:
     """Read a `.stan` file, and the files that it includes."""
     file = Path(path).expanduser().resolve()
-    code = _read(file)
+    code, name = _read(file), re.sub(r"\W", "_", file.stem, flags=re.ASCII)
     flags = (*stanc_flags, *(["--allow-undefined"] if user_header else []))
-    if _INCLUDE.search(code):
-        folders = ",".join([*map(str, include_paths), str(file.parent)])
-        expand = ["--auto-format", "--canonicalize=includes", f"--include-paths={folders}"]
-        code = stanc(*expand, *flags, file, about=str(file))
+    folders = [*(Path(folder).expanduser() for folder in include_paths), file.parent]
+    lines: list[tuple[str, Place]] = []
+    if _includes(code):
+        # Checked while it is in pieces, so that Stan's message names the piece.
+        search = f"--include-paths={','.join(map(str, folders))}"
+        stanc("--info", search, *flags, file, about=str(file))
+    if _includes(code) or f"{name}.stan" != file.name:
+        lines = list(_expanded(code, file.name, folders))
+        code = "\n".join(text for text, _ in lines)
     # make treats a variable that is set to anything, even False, as switched on.
     options = sorted((cpp_options or {}).items())
     return Source(
-        name=re.sub(r"\W", "_", file.stem, flags=re.ASCII),
+        name=name,
         code=code,
         stanc_flags=flags,
         make_flags=tuple(f"{key}={value}" for key, value in options if value is not False),
         user_header=_read(Path(user_header)) if user_header else "",
+        places=tuple(place for _, place in lines),
     )
+
+
+def _includes(code: str) -> list[re.Match[str]]:
+    return [found for found in _DIRECTIVE.finditer(code) if found["file"]]
+
+
+def _included_name(directive: re.Match[str]) -> str:
+    return directive["file"].strip('"<>')
+
+
+def _expanded(code: str, name: str, folders: Sequence[Path]) -> Iterator[tuple[str, Place]]:
+    """Yield each line with its origin. An included file takes the place of its directive."""
+    start = 0
+    for directive in [*_includes(code), None]:
+        first = code.count("\n", 0, start) + 1
+        piece = code[start : directive.start() if directive else None]
+        for number, text in enumerate(piece.split("\n"), first):
+            yield text, Place(name, number)
+        if directive:
+            part, start = _included_name(directive), directive.end()
+            found = next((f / part for f in folders if (f / part).is_file()), Path(part))
+            yield from _expanded(_read(found), part, folders)
 
 
 def as_source(model: ModelLike) -> Source:
@@ -98,10 +162,11 @@ def as_source(model: ModelLike) -> Source:
 
 def _include_paths(model: "CmdStanModel", file: Path) -> list[str]:
     """Recover the search path, which cmdstanpy keeps private, from the files that it found."""
-    if not _INCLUDE.search(_read(file)):
+    if not _includes(_read(file)):
         return []
     found: list[str] = model.src_info()["included_files"]
-    names = [name for each in [file, *found] for name in _INCLUDE.findall(_read(Path(str(each))))]
+    texts = [_read(each) for each in [file, *map(Path, found)]]
+    names = [_included_name(directive) for text in texts for directive in _includes(text)]
     roots = (each[: -len(name)] for each in found for name in names if each.endswith(f"/{name}"))
     return list(dict.fromkeys(roots))
 

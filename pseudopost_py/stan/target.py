@@ -12,12 +12,16 @@ from pseudopost_py.stan.program import Program, checked, row_inputs
 
 
 class Term(NamedTuple):
-    """`weight` times a program's log density at `coordinates` (default: the first d)."""
+    """`weight` times a program's log density at `coordinates` (default: the first d).
+
+    `weights` are those within a rewritten program, as `Rewrite.weights` lays them out.
+    """
 
     program: Program
     weight: float = 1.0
     jacobian: bool = True
     coordinates: Ints | None = None
+    weights: Floats | None = None
 
 
 class Factor(NamedTuple):
@@ -157,6 +161,10 @@ class Target:
             raise ValueError(f"Points with {x.shape[-1]} coordinates are too short for the target.")
         shared = {
             **places,
+            **{
+                f"weights{t}": () if term.weights is None else term.weights
+                for t, term in enumerate(self.terms)
+            },
             **(settings or {}),
             "terms": [(t.program.loadable.handle, t.weight, t.jacobian) for t in self.terms],
             "constants": self.constants,

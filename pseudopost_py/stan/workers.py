@@ -16,7 +16,7 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, StanError
-from pseudopost_py.stan.cache import build
+from pseudopost_py.stan.cache import evaluator
 from pseudopost_py.stan.source import Source
 
 _CHUNK_VALUES = 1 << 20
@@ -193,7 +193,7 @@ class Pool:
                 raise
 
     def _first(self, needed: Sequence[Loadable]) -> Worker:
-        executable = None if self._workers else build(self._source).evaluator
+        executable = None if self._workers else evaluator(self._source)
         start = time.perf_counter()
         if executable:
             self._workers.append(Worker(executable))
@@ -203,12 +203,10 @@ class Pool:
             self._load_seconds = time.perf_counter() - start
         return self._workers[0]
 
-    def describe(self, data: Loadable) -> tuple[Floats, str]:
-        """Return the counts and names of a program's scalars."""
-        arrays = {"program": data.handle}
-        reply: tuple[Floats, str] = self._guarded(
-            lambda: self._first([data]).ask("describe", arrays)
-        )
+    def ask(self, verb: str, data: Loadable, **arrays: Floats) -> tuple[Floats, str]:
+        """Put one question about a program to one process."""
+        request = {"program": data.handle, **arrays}
+        reply: tuple[Floats, str] = self._guarded(lambda: self._first([data]).ask(verb, request))
         return reply
 
     def map(

@@ -4,12 +4,12 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError
+from pseudopost_py.model.sharing import shape_difference
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Term
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Exact
 from pseudopost_py.updating.sampling import CHAINS, Density, Sample, Sampler, Start, finite_points
-from pseudopost_py.updating.shared import shape_difference
 from pseudopost_py.updating.smc import TooFar
 
 

@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pseudopost_py.arrays import Floats
-from pseudopost_py.draws.loss import UnitTerms
 from pseudopost_py.errors import ComputationError, InputError, PseudopostWarning
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.sharing import shape_difference
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, log_sum_exp, normalised, psis
 from pseudopost_py.numerics.mcmc import mcse_mean
@@ -23,7 +24,6 @@ from pseudopost_py.stan.target import Target, Term
 from pseudopost_py.updating.all_data import fit_near
 from pseudopost_py.updating.result import DEFAULT_DRAWS, Settings, check_count
 from pseudopost_py.updating.sampling import Density, Sample, Sampler
-from pseudopost_py.updating.shared import on_data, shape_difference
 from pseudopost_py.updating.split import Variables, row_axis
 
 _FIRST_WINDOW = 32
@@ -89,7 +89,8 @@ def leave_future_out(
     size: str | Sequence[str] | None = None,
     exact: bool = False,
     draws: int | None = None,
-    name_lli: str = "log_lik",
+    observed: ObservedLike = None,
+    name_lli: str | None = "log_lik",
     executor: Executor | None = None,
     seed: int = 0,
 ) -> FutureValidation:
@@ -98,8 +99,8 @@ def leave_future_out(
     Parameters
     ----------
     model, data
-        The program and the whole series, in time order. Entry t of `log_lik` must be the log
-        density of row t given the earlier rows. It may leave out the first few rows.
+        The program and the whole series, in time order. The terms of row t must be its log
+        density given the earlier rows. The first few rows may have none.
     start
         How many rows the first fit sees.
     ahead
@@ -108,6 +109,8 @@ def leave_future_out(
         The variables with an entry per time, and the one with their number; see `split_data`.
     exact
         Refit before every forecast.
+    observed, name_lli
+        As for `adjust_pseudo_posterior`.
 
     Examples
     --------
@@ -127,26 +130,25 @@ def leave_future_out(
         raise InputError(
             f"`start` plus `ahead` is {start + ahead}, but there are {axis.length} rows."
         )
-    with single_threaded_blas(), on_data(model, data, "`data`") as whole:
-        series = _Series(whole, name_lli, axis.length, lambda t: data | axis.take(np.arange(t)))
+    with single_threaded_blas(), Model.open(model, data, None, observed, name_lli) as whole:
+        series = _Series(whole, axis.length, lambda t: data | axis.take(np.arange(t)))
         result = _validate(series, start, ahead, exact, draws or DEFAULT_DRAWS, settings.sampler())
+        reading = whole.summary(series.units)
     for note in result.notes:
         warnings.warn(note, PseudopostWarning, stacklevel=2)
-    return result
+    return replace(result, notes=(*result.notes, reading))
 
 
 class _Series:
     """The program on the whole series, and on its first rows."""
 
-    def __init__(
-        self, whole: Program, name_lli: str, length: int, head: Callable[[int], Mapping[str, Any]]
-    ) -> None:
-        self.whole, self.length, self._head = whole, length, head
-        self.units = UnitTerms(whole, name_lli)
-        self.skipped = length - len(self.units.columns)
+    def __init__(self, model: Model, length: int, head: Callable[[int], Mapping[str, Any]]) -> None:
+        self.model, self.whole, self.length, self._head = model, model.program, length, head
+        self.units = model.checked().pointwise
+        self.skipped = length - self.units.size
 
     def until(self, seen: int) -> Program:
-        program = on_data(self.whole, self._head(seen), f"the first {seen} rows")
+        program = self.model.on(self._head(seen), f"the first {seen} rows").program
         if program.parameters != self.whole.parameters:
             difference = shape_difference(program.parameters, self.whole.parameters)
             raise InputError(
@@ -157,8 +159,7 @@ class _Series:
 
     def log_lik(self, u: Floats, begin: int, end: int) -> Floats:
         """Return the (rows, draws) log densities of rows `begin` to `end`, counted from 0."""
-        columns = self.units.columns[begin - self.skipped : end - self.skipped]
-        values = self.whole.constrain(u, columns, strict=False).T
+        values = self.units.at(u, slice(begin - self.skipped, end - self.skipped)).T
         return np.where(np.isnan(values), -np.inf, values)
 
     def power(self, first: Program, seen: int, u: Floats) -> float:
@@ -173,8 +174,8 @@ class _Series:
         if same and x @ x > 0 and np.abs(y - x * (x @ y) / (x @ x)).max() < 1e-6 * np.abs(y).max():
             return float(x @ y / (x @ x))
         raise InputError(
-            f"The later entries of `{self.units.name}` are not what the later rows add to the "
-            "target. It needs one entry a row: that row's density given the earlier ones. Nothing "
+            f"The later units ({self.units.description}) are not what the later rows add to the "
+            "target. There must be one a row: that row's density given the earlier ones. Nothing "
             "may be centred or bounded by a summary of the series, which would use the future."
         )
 

@@ -5,25 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.model.effects import Effects
+from pseudopost_py.model.identity import comparable_lp
+from pseudopost_py.model.model import Model
+from pseudopost_py.model.sharing import Shared
+from pseudopost_py.model.standardising import refuse_standardising
 from pseudopost_py.stan.program import Program
-from pseudopost_py.updating.batch import Batch, NoSwitch
-from pseudopost_py.updating.likelihood import PROBES, Parts
+from pseudopost_py.stan.target import Target
+from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import approximate
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, parametric_prior
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Exact, Reweighting
-from pseudopost_py.updating.sampling import Sampler
-from pseudopost_py.updating.shared import Shared
-from pseudopost_py.updating.standardising import refuse_standardising
+from pseudopost_py.updating.sampling import Density, Sampler
 
 
-def normal_update(
-    prior: ParametricPrior, shared: Shared, name_lli: str | None, count: int, sampler: Sampler
-) -> Outcome:
+def normal_update(prior: ParametricPrior, shared: Shared, count: int, sampler: Sampler) -> Outcome:
     """Sample the new batch's likelihood times the parametric prior."""
     factor = prior.factor(shared)
-    batch = Batch(shared, name_lli, prior.mean, prior.moments.sd)
+    batch = Batch(shared, prior.mean, prior.moments.sd)
     density = batch.density(factor=factor)
     sample = sampler.sample(density, sampler.settle(density, batch.start), count)
     outcome = Outcome.sampled("normal", shared.program, sample)
@@ -32,10 +33,23 @@ def normal_update(
     outcome.notes.append(
         f"A {prior.family} prior stood in for the earlier posterior of {listing(prior.shared)}."
     )
+    if forgotten := _not_by_group(shared):
+        outcome.problems.append(
+            f"{listing(forgotten)} was estimated from the new data alone, since `shared` omits it. "
+            "If it is the same for all the data, add it there."
+        )
     if count >= 10 * len(shared.names):
         gradients = sampler.rows(density.gradients, sample.u)
         outcome.moments = approximate(shared.names, sample.u, shared.coordinates, gradients)
     return outcome
+
+
+def _not_by_group(shared: Shared) -> list[str]:
+    """Name the local parameters that nothing in the program ties to a group or a row."""
+    effects = Effects(shared.model)
+    grouped = effects.learned() | effects.indexed_by_data() | effects.per_row()
+    variables = shared.model.reading.variables
+    return [n for n in shared.local_variables if n not in grouped or not variables[n].type.rank]
 
 
 @dataclass
@@ -44,8 +58,7 @@ class NewBatch:
 
     previous: Previous
     shared: Shared
-    old: Program | None
-    name_lli: str | None
+    old: Model | None
     family: str
     df: float | None
     count: int
@@ -63,31 +76,42 @@ class NewBatch:
                 '`method="smc"` moves the draws, which takes the old data too. Pass `data`, or '
                 'use `method="normal"` if they are gone.'
             )
-        if method == "normal" or len(self.shared.local):
-            return self._normal()
-        u = self.shared.unconstrain(self.previous.particles.draws)
-        likely = np.argsort(-self.previous.particles.log_weights, kind="stable")[: len(u) // 2]
-        parts = Parts(self.shared.program, self.name_lli, u[likely[:: len(likely) // PROBES]])
-        ratios = parts.log_likelihood(u, self.sampler)
-        refuse_standardising(parts)
-        if self.old and parts.terms:
-            self._check_same_scale(self.old)
-            exact = Exact(self.previous, self.old, self.sampler)
-            program = self.shared.program
-            return exact.update(exact.times(ratios), parts.terms, program, method, self.count)
-        if method == "smc":
-            raise NoSwitch(
-                "The model's prior cannot be switched off, so the new likelihood has no gradient "
-                "of its own. Pass `all_data` in place of `new_data`."
-            )
-        outcome = self._weighted(Reweighting(self.previous, u, ratios, self.previous.lp), method)
-        if parts.retained and not declared:
-            outcome.problems.append(
-                f"The new rows were taken to come from the same groups as the old, with the same "
-                f"{listing(parts.retained)}. For new groups, name the global parameters in "
-                "`shared`; for the same groups, name all parameters there."
-            )
+        outcome = (
+            self._normal()
+            if method == "normal" or len(self.shared.local)
+            else self._by_weights(method)
+        )
+        if not declared:
+            outcome.problems += self._same_groups()
         return outcome
+
+    def _same_groups(self) -> list[str]:
+        """Without `shared`, random effects of the same shape are taken to be the same ones."""
+        effects = Effects(self.shared.model)
+        names = effects.random()
+        advice = (
+            "For new groups, name the global parameters in `shared`; for the same groups, name "
+            "all parameters there."
+        )
+        if own := [name for name in names if name in effects.per_row()]:
+            raise InputError(f"{listing(own)} has a value for each row of the data. {advice}")
+        taken = "The new rows were taken to come from the same groups as the old"
+        return [f"{taken}, with the same {listing(names)}. {advice}"] if names else []
+
+    def _by_weights(self, method: str) -> Outcome:
+        model, u = self.shared.model, self.shared.unconstrain(self.previous.particles.draws)
+        model.near(
+            u[np.argsort(-self.previous.particles.log_weights, kind="stable")[: len(u) // 2]]
+        )
+        likelihood = [model.checked().term(model.likelihood)]
+        refuse_standardising(model, model.likelihood)
+        ratios = self.sampler.rows(Density(Target(likelihood)).at, u)
+        if self.old is None:
+            lp = comparable_lp(model.program, self.previous.particles.draws)
+            return self._weighted(Reweighting(self.previous, u, ratios, lp), method)
+        self._check_same_scale(self.old.program)
+        exact = Exact(self.previous, self.old.program, self.sampler)
+        return exact.update(exact.times(ratios), likelihood, model.program, method, self.count)
 
     def _check_same_scale(self, old: Program) -> None:
         x = np.random.default_rng(0).uniform(-1, 1, (3, old.size))
@@ -103,15 +127,7 @@ class NewBatch:
         if method == "psis" or weights.is_reliable(enough):
             return resampled('Use `data` with `all_data`, or else `method="normal"`.')
         advice = "Update with `data` and `all_data`."
-        try:
-            normal = self._normal()
-        except NoSwitch as error:
-            if weights.is_reliable():
-                return resampled(advice)
-            raise NoSwitch(
-                f"{weights.finding} So `psis` fails, and `normal` cannot run: {error} Or update "
-                "with `data` and `all_data`."
-            ) from error
+        normal = self._normal()
         if weights.is_reliable(enough / 4):
             weighted = resampled(advice)
             if _worst_error(weighted) < _worst_error(normal):
@@ -125,7 +141,7 @@ class NewBatch:
         prior, problems = parametric_prior(
             self.previous, seen, self.family, self.df, bool(self.old)
         )
-        outcome = normal_update(prior, self.shared, self.name_lli, self.count, self.sampler)
+        outcome = normal_update(prior, self.shared, self.count, self.sampler)
         outcome.problems += problems
         return outcome
 

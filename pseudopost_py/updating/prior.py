@@ -14,6 +14,9 @@ from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, listing
 from pseudopost_py.files import write_atomically
+from pseudopost_py.model.identity import compare_lp
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.stan.data import DataLike
@@ -22,7 +25,6 @@ from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Factor, Target, Term
 from pseudopost_py.updating.moments import Approximation, approximate, check_enough
 from pseudopost_py.updating.previous import Previous
-from pseudopost_py.updating.shared import Shared, SharedLike, on_data, shape_difference
 
 FAMILIES = ("normal", "t")
 POOR_FIT = 0.05
@@ -142,6 +144,7 @@ def fit_prior(
     *,
     model: ModelLike,
     data: DataLike,
+    observed: ObservedLike = None,
     shared: SharedLike = None,
     family: str = "normal",
     df: float | None = None,
@@ -155,6 +158,8 @@ def fit_prior(
     model, data
         What the fit saw. Any data that give the shared parameters their shapes will do, but the
         fit's own allow far more precise moments.
+    observed
+        As for `update_posterior`. It changes nothing here, but saves a compile.
     shared
         The global parameters of a hierarchical model. Default: all parameters.
     family, df
@@ -170,8 +175,8 @@ def fit_prior(
     ['mu', 'tau', 'beta[1]', 'beta[2]', 'beta[3]']
     """
     previous = Previous.of(fit)
-    with single_threaded_blas(), on_data(model, data, "`data`", previous.draws.seed) as program:
-        chosen = Shared(program, shared)
+    with single_threaded_blas(), Model.open(model, data, previous.draws.seed, observed) as opened:
+        chosen = Shared(opened, shared)
         prior, problems = parametric_prior(previous, chosen, family, df, own_data=True)
     for problem in [*previous.problems(chosen.variables), *problems]:
         warnings.warn(problem, PseudopostWarning, stacklevel=2)
@@ -239,7 +244,7 @@ def _from_gradients(previous: Previous, shared: Shared) -> Approximation | None:
         return None
     with suppress(InputError):
         u = unconstrain_draws(shared.program, previous.draws)
-        if previous.lp_error(shared.program, u) is not None:
+        if compare_lp(shared.program, previous.draws, u) is not None:
             gradients = Target([Term(shared.program)]).gradient(u, strict=False)[1]
             return approximate(shared.names, u, shared.coordinates, gradients)
     return None

@@ -8,6 +8,7 @@ import numpy as np
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_problems
 from pseudopost_py.numerics.importance import Smoothed, k_threshold, psis, systematic_resample
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Term
@@ -116,9 +117,10 @@ class Exact:
                 "`data`. Pass `new_data` alone to use them as a prior."
             )
         self.u = unconstrain_draws(self.old, self.previous.particles.draws)
-        self._lp_error = self.previous.lp_error(self.old, self.u)
+        self._lp_error = compare_lp(self.old, self.previous.particles.draws, self.u)
         unchecked = self._lp_error is None
-        self.problems = self.previous.identity_problems(self.old, self.u) if unchecked else []
+        log_weights = self.previous.particles.log_weights
+        self.problems = curvature_problems(self.old, self.u, log_weights) if unchecked else []
 
     def _density(self, program: Program) -> Floats:
         return self.sampler.rows(Density.of(program).at, self.u)
@@ -142,7 +144,8 @@ class Exact:
 
     def times(self, ratios: Floats) -> Reweighting:
         """Return the weights for the old density times exp(`ratios`)."""
-        return Reweighting(self.previous, self.u, ratios, self.previous.lp)
+        lp = comparable_lp(self.old, self.previous.particles.draws)
+        return Reweighting(self.previous, self.u, ratios, lp)
 
     def update(
         self, weights: Reweighting, change: list[Term], program: Program, method: str, count: int

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.arrays import Floats
-from pseudopost_py.draws.loss import UnitTerms
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.model.effects import Effects
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.pointwise import Declared
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Target, Term
-from pseudopost_py.updating.likelihood import PROBES, SWITCH_ADVICE, Parts
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.result import Settings, UpdatedPosterior
 from pseudopost_py.updating.reweight import Exact
 from pseudopost_py.updating.sampling import Density, Sampler
-from pseudopost_py.updating.shared import on_data
 
 SENSITIVE = 0.1
 _NEARBY_POWERS = np.array([[0.8], [1.25]])
@@ -36,6 +36,7 @@ def power_sensitivity(
     *,
     model: ModelLike | None = None,
     data: DataLike | None = None,
+    observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     name_prior: str = "lprior",
 ) -> pd.DataFrame:
@@ -47,6 +48,8 @@ def power_sensitivity(
         Default: the parameters block, or without a model everything but the two densities.
     model, data
         What the fit saw. Without them the draws must hold `log_lik` and the log prior, `lprior`.
+    observed
+        The outcomes, if the program leaves that unclear; see `explain_model`.
 
     Returns
     -------
@@ -66,19 +69,22 @@ def power_sensitivity(
     ['']
     """
     previous = Previous.of(fit)
-    draws = previous.draws
+    draws, notes = previous.draws, []
     if model is None:
         prior, likelihood = (_saved_total(draws, name) for name in (name_prior, name_lli))
         default = [name for name in draws.variables if name not in (name_prior, name_lli)]
     else:
-        with single_threaded_blas(), on_data(model, data or {}, "`data`", draws.seed) as program:
-            sampler = Settings().sampler()
+        with (
+            single_threaded_blas(),
+            Model.open(model, data, draws.seed, observed, name_lli) as opened,
+        ):
+            program, sampler = opened.program, Settings().sampler()
             exact = Exact(previous, program, sampler)
             u = exact.u if previous.particles.draws is draws else unconstrain_draws(program, draws)
-            parts = Parts(program, name_lli, u[:: len(u) // PROBES])
-            likelihood = parts.log_likelihood(u, sampler)
-            prior = _log_prior(parts, name_prior, u, sampler)[0]
-            default = list(program.parameters.variables)
+            opened.near(u)
+            likelihood = _values(opened.checked().term(opened.likelihood), u, sampler)
+            prior = _log_prior(opened, name_prior, u, sampler)[0]
+            default, notes = list(program.parameters.variables), [opened.summary()]
     frame = draws.frame(default if params is None else params)
     values, table = frame.to_numpy(), pd.DataFrame({"param": frame.columns})
     errors = {}
@@ -89,7 +95,7 @@ def power_sensitivity(
     for name, density in ("prior", prior), ("likelihood", likelihood):
         table[f"{name}_k"] = psis((_NEARBY_POWERS - 1) * density).k.max()
     table["diagnosis"] = _diagnosis(table, errors["prior"], errors["likelihood"])
-    table.attrs["k_threshold"] = k_threshold(len(values))
+    table.attrs.update(k_threshold=k_threshold(len(values)), notes=notes)
     return table
 
 
@@ -128,26 +134,29 @@ def _saved_total(draws: Draws, name: str | None) -> Floats:
     return np.concatenate([block.sum(axis=1) for block in blocks])
 
 
+def _values(term: Term, u: Floats, sampler: Sampler) -> Floats:
+    return sampler.rows(Density(Target([term])).at, u)
+
+
 def _log_prior(
-    parts: Parts, name_prior: str, u: Floats, sampler: Sampler
-) -> tuple[Floats, list[Term] | None]:
-    """Return the log prior, without the Jacobian, and the terms that it is, if there are any."""
-    whole = Term(parts.program, jacobian=False)
-    if parts.off:
-        terms = [whole, Term(parts.off, -1.0, jacobian=False)]
-    elif name_prior in parts.program.names.variables:
-        return UnitTerms(parts.program, name_prior).total(u), None
-    elif parts.terms:
-        terms = [whole, *(term._replace(weight=-term.weight) for term in parts.terms)]
-    elif parts.units:
-        target = Density(Target([whole]))
-        return sampler.rows(target.at, u) - parts.log_likelihood(u, sampler), None
+    model: Model, name_prior: str, u: Floats, sampler: Sampler
+) -> tuple[Floats, Term | None]:
+    """Return the log prior, without the Jacobian, and the term that it is, if it is one.
+
+    A program may say which priors it means, by R's `use_priors` or by adding them up in `lprior`.
+    Otherwise they are all but the densities of random effects, which belong to the model.
+    """
+    prior, sites = ~model.likelihood, model.rewrite.sites
+    switched = prior & ["use_priors" in site.flow.data for site in sites]
+    collected = prior & [name_prior in site.route.through for site in sites]
+    if switched.any() or collected.any():
+        prior = switched if switched.any() else collected
+    elif name_prior in model.program.names.variables:
+        return Declared(model.program, name_prior).total(u), None
     else:
-        raise InputError(
-            f"The model's prior cannot be switched off. {SWITCH_ADVICE}, or add `log_lik`."
-        )
-    values = sampler.rows(Density(Target(terms)).at, u)
-    return values, terms
+        effects = Effects(model)
+        prior &= ~effects.densities_of(effects.random())
+    return _values(term := model.term(prior), u, sampler), term
 
 
 def power_scale(
@@ -160,6 +169,7 @@ def power_scale(
     method: str = "auto",
     draws: int | None = None,
     params: str | Sequence[str] | None = None,
+    observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     name_prior: str = "lprior",
     ci_level: float = 0.90,
@@ -169,7 +179,7 @@ def power_scale(
     """Return the posterior with the prior and the likelihood raised to the given powers.
 
     The prior is its density on the parameters' own scale. `method` is `"psis"`, `"smc"` or
-    `"auto"`; moving the draws takes a `use_priors` switch. The rest is as in `update_posterior`.
+    `"auto"`. The rest is as in `update_posterior`.
 
     Examples
     --------
@@ -187,29 +197,33 @@ def power_scale(
         Settings(draws, params, name_lli, ci_level, executor, seed),
         Previous.of(fit),
     )
-    with single_threaded_blas(), on_data(model, data, "`data`", previous.draws.seed) as program:
+    stan_seed = previous.draws.seed
+    with single_threaded_blas(), Model.open(model, data, stan_seed, observed, name_lli) as opened:
+        program = opened.program
         exact = Exact(previous, program, sampler := settings.sampler())
-        parts = Parts(program, name_lli, exact.u[:: len(exact.u) // PROBES])
-        scaled = []
+        opened.near(exact.u[np.isfinite(previous.particles.log_weights)])
+        fitted, scaled = opened.checked().term(opened.likelihood), []
         if prior != 1:
-            scaled.append((prior - 1, *_log_prior(parts, name_prior, exact.u, sampler)))
+            scaled.append((prior - 1, *_log_prior(opened, name_prior, exact.u, sampler)))
         if likelihood != 1:
-            scaled.append((likelihood - 1, parts.log_likelihood(exact.u, sampler), parts.terms))
+            scaled.append((likelihood - 1, _values(fitted, exact.u, sampler), fitted))
         weights = exact.times(
             sum((by * values for by, values, _ in scaled), np.zeros(len(exact.u)))
         )
-        change = [t._replace(weight=by * t.weight) for by, _, terms in scaled for t in terms or ()]
+        change = [term._replace(weight=by) for by, _, term in scaled if term]
         count = draws or len(previous.draws)
-        if all(terms for *_, terms in scaled):
+        if len(change) == len(scaled):
             outcome = exact.update(weights, change, program, method, count)
         elif method == "smc":
             raise InputError(
-                f"Moving the draws needs the prior apart from the likelihood. {SWITCH_ADVICE}."
+                f"Moving the draws needs the prior's terms, but `{name_prior}` is never added to "
+                "the target. Give `name_prior` a name that the program does not have."
             )
         else:
             outcome = weights.resampled(
                 program, count, sampler, "Choose a power nearer 1, or refit."
             )
+        outcome.notes.append(opened.summary())
         result = outcome.posterior(UpdatedPosterior, settings)
     outcome.warn()
     return result

@@ -7,13 +7,13 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Factor, Target, Term
+from pseudopost_py.model.model import Model, NoLikelihood
+from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
+from pseudopost_py.stan.target import Factor
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import Approximation, approximate
 from pseudopost_py.updating.result import Outcome, Settings, UpdatedPosterior
-from pseudopost_py.updating.sampling import Density, Sampler, Start
-from pseudopost_py.updating.shared import Shared, SharedLike, on_data, shape_difference
+from pseudopost_py.updating.sampling import Sampler, Start
 
 _PRIOR_DRAWS = 400
 
@@ -134,17 +134,19 @@ def _size(value: Any) -> int:
 
 
 def _empty(number: int) -> InputError:
-    return InputError(f"Shard {number} is empty. Drop it, or split the data into fewer shards.")
+    return InputError(
+        f"Shard {number} is empty: no likelihood term runs. Drop it, or use fewer shards."
+    )
 
 
 def checked_batches(
-    first: Program, shards: Sequence[Mapping[str, Any]], shared: SharedLike, name_lli: str | None
+    first: Model, shards: Sequence[Mapping[str, Any]], shared: SharedLike
 ) -> list[Batch]:
     """Return each shard as a batch, once they all agree on the shared parameters and the prior."""
     parts = [Shared(first, shared)]
     x = np.random.default_rng(0).uniform(-1, 1, (3, len(parts[0].names)))
     for number, data in enumerate(shards[1:], 2):
-        parts.append(Shared(on_data(first, data, f"shard {number}"), shared))
+        parts.append(Shared(first.on(data, f"shard {number}"), shared))
         if parts[-1].scalars != parts[0].scalars:
             ends = parts[0].scalars, parts[-1].scalars
             raise InputError(
@@ -155,21 +157,14 @@ def checked_batches(
         parts[-1].check_same_meaning(x, parts[0].values(x), f"shard 1 (this is shard {number})")
     batches = []
     for number, part in enumerate(parts, 1):
-        if _is_flat(part.program):
-            raise _empty(number)
         try:
-            batches.append(Batch(part, name_lli))
+            batches.append(Batch(part))
+        except NoLikelihood:
+            raise _empty(number) from None
         except ComputationError as error:
             raise ComputationError(f"Shard {number} failed: {error}") from error
         _check_same_prior(batches[0], batches[-1], number)
     return batches
-
-
-def _is_flat(program: Program) -> bool:
-    """Say whether there is no likelihood, as when sufficient statistics count no rows."""
-    off = Term(program.with_data({"use_priors": 0}), jacobian=False)
-    points = np.random.default_rng(0).uniform(-1, 1, (2, program.size))
-    return not Density(Target([off])).gradients(points).any()
 
 
 def _check_same_prior(first: Batch, other: Batch, number: int) -> None:

@@ -10,6 +10,9 @@ import pandas as pd
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.model.batch import global_variables
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.sharing import SharedLike
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
 from pseudopost_py.parallel import run_tasks
@@ -18,7 +21,6 @@ from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.updating import combine as rules
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.ep import Propagation, skewed_noise
-from pseudopost_py.updating.global_columns import global_columns
 from pseudopost_py.updating.moments import check_enough
 from pseudopost_py.updating.prior import coordinate_labels
 from pseudopost_py.updating.result import (
@@ -36,7 +38,6 @@ from pseudopost_py.updating.shard import (
     log_factor,
     refuse_empty,
 )
-from pseudopost_py.updating.shared import SharedLike, on_data, with_priors
 
 COMBINERS = ("ep", "consensus", "meta")
 _PROPOSALS_PER_DRAW = 3
@@ -61,6 +62,7 @@ def fit_shards(
     shards: Sequence[DataLike],
     *,
     model: ModelLike,
+    observed: ObservedLike = None,
     shared: SharedLike = None,
     combine: str = "ep",
     draws: int | None = None,
@@ -79,7 +81,7 @@ def fit_shards(
         Stan data, as mappings or JSON paths, that are independent given the shared parameters.
         See `split_data`.
     model
-        A `CmdStanModel` or a `.stan` path, with a `use_priors` switch.
+        A `CmdStanModel` or a `.stan` path.
     shared
         The global parameters of a hierarchical model. Default: all parameters.
     combine
@@ -90,7 +92,7 @@ def fit_shards(
         How many to return. Default: 4000. More also make `ep` more precise.
     max_iterations
         The limit for `ep`.
-    params, name_lli
+    observed, params, name_lli
         As for `update_posterior`.
     executor
         Any `concurrent.futures.Executor`, or a Dask client. Default: this machine's cores.
@@ -119,13 +121,17 @@ def fit_shards(
         raise InputError("`shards` must be a list of Stan data sets; `split_data` makes one.")
     given = [as_data(shard) for shard in shards]
     refuse_empty(given)
-    data = [with_priors(shard) for shard in given]
-    with single_threaded_blas(), on_data(model, data[0], "shard 1") as first:
-        run = _Run(checked_batches(first, data, shared, name_lli), settings)
-        wanted = settings.columns(first)
+    data = [shard | {"use_priors": 1} for shard in given]  # The prior must count, once.
+    with (
+        single_threaded_blas(),
+        Model.open(model, data[0], None, observed, name_lli, "shard 1") as first,
+    ):
+        wanted = settings.columns(first.program)
+        run = _Run(checked_batches(first, data, shared), settings)
         outcome = run.by_ep(max_iterations) if combine == "ep" else run.in_one_pass(combine)
-        parts = [batch.shared for batch in run.batches]
-        columns = global_columns(parts, outcome.u[:, run.shared.coordinates], wanted)
+        reported = first.program.names.columns_of(global_variables([b.shared for b in run.batches]))
+        columns = np.union1d(run.shared.columns, np.intersect1d(wanted, reported))
+        outcome.notes.append(first.summary())
         result = outcome.posterior(ShardedPosterior, settings, "shards", columns)
     outcome.warn()
     result.local = run.local

@@ -8,9 +8,10 @@ from typing import Any
 
 from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model.sharing import Shared, SharedLike
 from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.updating.all_data import enlarged_update
 from pseudopost_py.updating.new_data import NewBatch, normal_update
@@ -19,7 +20,6 @@ from pseudopost_py.updating.prior import ParametricPrior, check_family
 from pseudopost_py.updating.prior_file import load_prior
 from pseudopost_py.updating.result import DEFAULT_DRAWS, Settings, UpdatedPosterior
 from pseudopost_py.updating.reweight import Exact
-from pseudopost_py.updating.shared import Shared, SharedLike, on_data, with_priors
 
 METHODS = ("auto", "psis", "smc", "normal", "refit")
 
@@ -31,6 +31,7 @@ def update_posterior(
     data: DataLike | None = None,
     all_data: DataLike | None = None,
     new_data: DataLike | None = None,
+    observed: ObservedLike = None,
     shared: SharedLike = None,
     method: str = "auto",
     family: str = "normal",
@@ -55,8 +56,9 @@ def update_posterior(
         What the fit saw, and what it should have seen: with rows added, corrected or removed.
         This form is exact, and works for any program.
     new_data
-        The new batch by itself, independent of the old given the parameters. The program needs
-        `log_lik` for `psis`, and a `use_priors` switch for `normal`.
+        The new batch by itself, independent of the old given the parameters.
+    observed
+        The outcomes, such as `["y"]`, if the program leaves that unclear; see `explain_model`.
     shared
         The global parameters, when `new_data` holds new groups of a hierarchical model.
     method
@@ -70,7 +72,7 @@ def update_posterior(
     params
         What to report besides the parameters block. Default: everything but `log_lik`.
     name_lli
-        The variable with each unit's log-likelihood, or `None` to rely on `use_priors` alone.
+        The variable with each unit's log-likelihood, if there is one; `None` leaves it unchecked.
     executor
         Where to evaluate and sample. Default: this machine's cores.
 
@@ -103,25 +105,32 @@ def update_posterior(
         if family == "t" and (fit.family != "t" or df not in (None, fit.df)):
             raise InputError("A parametric prior keeps the `family` and `df` given to `fit_prior`.")
     previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
-    latest = with_priors(as_data(new_data)) if all_data is None else all_data
+    latest = new_data if all_data is None else all_data
     about = "`new_data`" if all_data is None else "`all_data`"
     stan_seed = previous.draws.seed if previous else None
-    with single_threaded_blas(), on_data(model, latest, about, stan_seed) as program:
+    with (
+        single_threaded_blas(),
+        Model.open(model, latest, stan_seed, observed, name_lli, about) as opened,
+    ):
+        program = opened.program
         settings.columns(program)  # A wrong name is refused before the work.
         if previous is None:
-            chosen, sampler = _covered(program, fit), settings.sampler(fit.mean)
-            outcome = normal_update(fit, chosen, name_lli, draws or DEFAULT_DRAWS, sampler)
+            chosen, sampler = _covered(opened, fit), settings.sampler(fit.mean)
+            outcome = normal_update(fit, chosen, draws or DEFAULT_DRAWS, sampler)
         else:
-            chosen, count = Shared(program, shared), draws or len(previous.draws)
-            old = None if data is None else on_data(program, data, "`data`")
+            chosen, count = Shared(opened, shared), draws or len(previous.draws)
+            old = None if data is None else opened.on(data, "`data`")
             sampler = settings.sampler(previous.signature(chosen.variables))
             if old and all_data is not None:
-                outcome = enlarged_update(Exact(previous, old, sampler), program, method, count)
+                outcome = enlarged_update(
+                    Exact(previous, old.program, sampler), program, method, count
+                )
             else:
-                batch = NewBatch(previous, chosen, old, name_lli, family, df, count, sampler)
+                batch = NewBatch(previous, chosen, old, family, df, count, sampler)
                 outcome = batch.update(method, declared=shared is not None)
             if outcome.method != "refit":
                 outcome.problems += previous.problems(chosen.variables)
+        outcome.notes += [opened.summary()] if all_data is None else []
         result = outcome.posterior(UpdatedPosterior, settings)
     if previous:
         result.sample = _labelled(result.sample, previous.draws, chosen.variables)
@@ -136,13 +145,14 @@ def _labelled(new: Draws, old: Draws, shared: Sequence[str]) -> Draws:
     return replace(new, coords=kept)
 
 
-def _covered(program: Program, prior: ParametricPrior) -> Shared:
+def _covered(model: Model, prior: ParametricPrior) -> Shared:
+    program = model.program
     if absent := [name for name in prior.shared if name not in program.info["parameters"]]:
         raise InputError(
             f"The prior does not match the model: it covers {listing(absent)}, but the model's "
             f"parameters are {listing(program.info['parameters'], 40)}."
         )
-    return Shared(program, prior.shared)
+    return Shared(model, prior.shared)
 
 
 def _check_prior_call(

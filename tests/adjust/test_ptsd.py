@@ -128,7 +128,7 @@ def test_lists_run_the_grid(ptsd):
 
 
 def test_the_grid_computes_each_piece_once(ptsd, monkeypatch):
-    from pseudopost_py.draws.loss import Loss
+    from pseudopost_py.model.loss import Loss
     from pseudopost_py.numerics.derivatives import Surface
 
     calls = []

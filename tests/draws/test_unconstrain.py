@@ -6,8 +6,8 @@ from fits import model
 from numpy.testing import assert_allclose
 
 import pseudopost_py as pp
-from pseudopost_py.adjust.identity import jittered
 from pseudopost_py.draws.unconstrain import unconstrain_rounded
+from pseudopost_py.model.identity import jittered
 from pseudopost_py.stan.program import Program
 
 DATA = {"n": 1, "spheres": 0, "floor_at": 0.123456789, "sd": 1, "y": np.zeros((1, 24))}

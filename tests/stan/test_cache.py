@@ -13,8 +13,9 @@ from cmdstanpy import CmdStanModel
 from fits import PROGRAMS, model
 
 import pseudopost_py as pp
+from pseudopost_py.language.reading import read
+from pseudopost_py.model.compiling import load_program
 from pseudopost_py.stan import cache, install
-from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import as_source
 
 COMPILE = (
@@ -30,8 +31,13 @@ class Compiled(Exception):
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     """A cache, in a path that make could not handle, holding copies of the bridge and of `glm`."""
-    built, folder = cache.build(as_source(model("glm"))), tmp_path / "my caché"
-    for entry in built.sampler.parent, cache.cache_folder() / built.evaluator.stem:
+    source, folder = as_source(model("glm")), tmp_path / "my caché"
+    evaluator = cache.Executable(read(source).fine.source, evaluator=True)
+    for (entry,) in (
+        evaluator.entry,
+        evaluator.bridge,
+        cache.Executable(source, evaluator=False).entry,
+    ):
         shutil.copytree(entry, folder / entry.name)
     monkeypatch.setenv("PSEUDOPOST_CACHE", str(folder))
     return folder
@@ -66,7 +72,7 @@ def test_interrupted_and_simultaneous_compiles_leave_one_good_entry(own_cache, t
     assert sum("Compiling" in log for log in logs) == 1
     assert list(file.parent.iterdir()) == [file]
     assert pp.compile_model(file).sample(chains=1, show_progress=False).x.min() > 2
-    with Program(file) as program:
+    with load_program(file) as program:
         assert program.constrain(np.zeros((1, 1))).item() == 3
 
 
@@ -76,7 +82,7 @@ def test_a_second_use_compiles_nothing_whatever_the_form(own_cache, no_compiling
     shutil.copy(first.exe_file, copy.with_suffix(""))
     plain = CmdStanModel(stan_file=copy, exe_file=copy.with_suffix(""))
     for form in first, plain, str(copy):
-        assert str(cache.build(as_source(form)).sampler) == first.exe_file
+        assert cache.sampler(as_source(form)).exe_file == first.exe_file
 
 
 def test_an_edited_include_or_another_cmdstan_is_compiled_anew(
@@ -97,14 +103,14 @@ def test_an_edited_include_or_another_cmdstan_is_compiled_anew(
 
 def test_a_damaged_entry_is_rebuilt(own_cache, monkeypatch):
     source = as_source(PROGRAMS / "glm.stan")
-    built = cache.build(source)
-    whole = built.evaluator.read_bytes()
-    built.evaluator.write_bytes(whole[:1000])
-    assert len(cache.build(source).evaluator.read_bytes()) == len(whole)
-    built.sampler.write_bytes(b"")
+    evaluator = cache.evaluator(read(source).fine.source)
+    whole = evaluator.read_bytes()
+    evaluator.write_bytes(whole[:1000])
+    assert len(cache.evaluator(read(source).fine.source).read_bytes()) == len(whole)
+    cache.Executable(source, evaluator=False).path.write_bytes(b"")
     monkeypatch.setattr(cache, "_make", lambda *_: pytest.fail("rebuilding", pytrace=False))
     with pytest.raises(pytest.fail.Exception, match="rebuilding"):
-        cache.build(source)
+        cache.sampler(source)
 
 
 def test_an_unwritable_cache_is_named(tmp_path, monkeypatch):
@@ -142,3 +148,37 @@ def test_installing_does_nothing_if_cmdstan_is_there(monkeypatch, tmp_path):
 def test_unknown_bundled_names_list_the_known():
     with pytest.raises(pp.InputError, match="ising, ising_full"):
         pp.bundled_model("potts")
+
+
+def test_errors_name_the_included_file_and_its_line(tmp_path):
+    (tmp_path / "main.stan").write_text(
+        "// #include nothing.stan\nfunctions {\n#include part.stan\n}\ndata { int k; }\n"
+        "parameters { real x; }\nmodel {\n  x ~ normal(pick(k), 1);\n  1 ~ poisson(-k);\n}"
+    )
+    part = "// Two lines\n// of comment.\nreal pick(int k) {\n  return [1, 2][k];\n}"
+    (tmp_path / "part.stan").write_text(part.replace("[k]", "[j]"))
+    with pytest.raises(pp.StanError, match=r"part\.stan', line 4"):
+        pp.compile_model(tmp_path / "main.stan")
+    (tmp_path / "part.stan").write_text(part)
+    compiled = pp.compile_model(tmp_path / "main.stan")
+    with pytest.raises(RuntimeError, match=r"'part\.stan', line 4"):
+        compiled.sample({"k": 3}, chains=1, show_progress=False)
+    for k, place in (3, r"'part\.stan', line 4"), (1, r"'main\.stan', line 9"):
+        with pytest.raises(pp.ComputationError, match=place):
+            pp.explain_model(compiled, {"k": k})
+
+
+def test_a_user_header_works_and_its_first_error_is_shown(tmp_path):
+    (file := tmp_path / "external.stan").write_text(
+        "functions { real half(real x); } data { vector[3] y; } parameters { real x; }"
+        "model { y ~ normal(half(x), 1); }"
+    )
+    code = "template <typename T> T half(const T& x, std::ostream*) { return x / 2; }\n"
+    (header := tmp_path / "half.hpp").write_text(code)
+    compiled, data = pp.compile_model(file, user_header=header), {"y": [0, 1, 2]}
+    fit = compiled.sample(data, chains=1, seed=1, show_progress=False)
+    found = pp.pointwise_log_lik(fit, model=compiled, data=data)[:, 0]
+    np.testing.assert_allclose(found, -(fit.x**2) / 8 - np.log(2 * np.pi) / 2)
+    header.write_text("\nint first = unknown_name;\n" + "int again = also_unknown;\n" * 200)
+    with pytest.raises(pp.StanError, match=r"stan:\n\S*user_header.hpp:2:.*unknown_name"):
+        pp.compile_model(file, user_header=header)

@@ -118,17 +118,26 @@ def test_more_rows_in_the_same_groups_leave_the_random_effects_density_out():
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"scaled": 1}, {"C": 1}, {"C": 1, "scaled": 1}, {"C": 1, "tau_max": 3.0}]
+    "changes",
+    [
+        {},
+        {"scaled": 1},
+        {"C": 1},
+        {"C": 1, "scaled": 1},
+        {"C": 1, "tau_max": 3.0},
+        {"scaled": 1, "tau_max": 3.0},
+    ],
 )
 def test_local_parameters_keep_their_jacobian_and_shared_ones_lose_it(changes):
     """What is taken out must be the prior of the unconstrained shared parameters, on paper."""
-    from pseudopost_py.stan.program import Program
+
+    from pseudopost_py.model.model import Model
+    from pseudopost_py.model.sharing import Shared
     from pseudopost_py.updating.batch import Batch
-    from pseudopost_py.updating.shared import Shared
 
     data = groups_data(3, 0, **changes)
-    with Program(model("groups"), data) as program:
-        batch = Batch(Shared(program, ["mu", "tau", "p"]), None)
+    with Model.open(model("groups"), data) as opened:
+        batch, program = Batch(Shared(opened, ["mu", "tau", "p"])), opened.program
         u = np.random.default_rng(0).normal(size=(5, program.size))
         found = batch.density(prior=True).at(u) - batch.density().at(u)
         values = dict(zip(program.parameters, program.constrain(u).T, strict=True))

@@ -1,6 +1,6 @@
 """The parameters that travel between batches of data, within a program that may have others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_some, unit_vectors
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.stan.data import DataLike, as_data
+from pseudopost_py.language.flow import union
+from pseudopost_py.language.reading import read
+from pseudopost_py.model.model import Model
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
 
 SharedLike = str | Sequence[str] | None
 
@@ -27,7 +28,8 @@ class Shared:
         Names of the shared unconstrained coordinates, and of the shared constrained scalars.
     """
 
-    def __init__(self, program: Program, variables: SharedLike = None) -> None:
+    def __init__(self, model: Model, variables: SharedLike = None) -> None:
+        self.model, self.program = model, (program := model.program)
         declared = list(program.info["parameters"])
         wanted = [variables] if isinstance(variables, str) else variables
         wanted = declared if wanted is None else list(wanted)
@@ -38,7 +40,6 @@ class Shared:
                     f"{listing(declared, 40)}; {name!r} is not one."
                 )
         unconstrained = program.layout.unconstrained
-        self.program = program
         self.variables = [name for name in program.parameters.variables if name in wanted]
         self.coordinates = unconstrained.columns_of(wanted)
         self.local = np.setdiff1d(np.arange(program.size), self.coordinates)
@@ -52,15 +53,15 @@ class Shared:
     def local_variables(self) -> list[str]:
         return list(self.program.layout.unconstrained.take(self.local).variables)
 
-    def completed(self, x: Floats, seed: int = 0) -> Floats:
+    def completed(self, x: Floats) -> Floats:
         """Return whole points with shared coordinates x, and arbitrary local ones."""
-        u = np.tile(np.random.default_rng(seed).uniform(-1, 1, self.program.size), (len(x), 1))
+        u = np.tile(np.random.default_rng(0).uniform(-1, 1, self.program.size), (len(x), 1))
         u[:, self.coordinates] = x
         return u
 
-    def values(self, x: Floats, seed: int = 0) -> Floats:
+    def values(self, x: Floats) -> Floats:
         """Return the shared parameters at the shared coordinates x."""
-        return self.program.constrain(self.completed(x, seed), self.columns, strict=False)
+        return self.program.constrain(self.completed(x), self.columns, strict=False)
 
     def check_can_travel(self) -> None:
         """Refuse parameters whose unconstrained coordinates mean nothing on their own."""
@@ -69,9 +70,7 @@ class Shared:
                 f"The unit_vector `{spheres[0]}` has no normal approximation. Update with `data` "
                 "and `all_data`, or parameterise it by angles."
             )
-        x = np.random.default_rng(0).uniform(-1, 1, (1, len(self.coordinates)))
-        if (moved := np.abs(self.values(x, 1) - self.values(x, 2))[0] > 0).any():
-            name = variable_of(self.scalars[moved.argmax()])
+        if name := constrained_by_others(self.program, self.variables):
             raise InputError(
                 f"The bounds, offset or multiplier of `{name}` depend on a parameter that is not "
                 "shared. Add that one to `shared`."
@@ -118,27 +117,11 @@ def shape_difference(had: Names, wanted: Names) -> str | None:
     return None
 
 
-def on_data(
-    model: ModelLike | Program, data: DataLike, about: str, seed: int | None = None
-) -> Program:
-    """Return a program, or one that shares its processes, on these data alone; name them if bad."""
-    given = {"use_priors": 1, **as_data(data)}
-    if isinstance(model, Program):
-        if missing := [
-            name for name in model.data if name not in given and np.size(model.data[name])
-        ]:
-            raise InputError(f"{about} has no {listing(missing)}, which the model needs.")
-        program = model.with_data(given)
-    else:
-        program = Program(model, given, seed)
-    try:
-        program.layout  # noqa: B018 (Stan reads the data here.)
-    except InputError as error:
-        program.close()
-        raise InputError(str(error).replace("`data`", about, 1)) from error
-    return program
-
-
-def with_priors(data: Mapping[str, object]) -> dict[str, object]:
-    """Return data with the priors on; the methods switch them off where they must."""
-    return {**data, "use_priors": 1}
+def constrained_by_others(program: Program, shared: Collection[str]) -> str | None:
+    """Name a shared parameter whose constraints depend on a parameter that is not shared."""
+    variables, present = read(program.source).variables, program.parameters.variables
+    for name in (name for name in present if name in shared):
+        used = union(*(node.flow for node in variables[name].declaration.walk())).parameters
+        if any(other in present and other not in shared for other in used):
+            return name
+    return None

@@ -7,7 +7,7 @@ import pandas as pd
 from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import check_choice
-from pseudopost_py.stan.cache import compile_model
+from pseudopost_py.model.compiling import compile_model
 
 
 def bundled_path(name: str) -> Path:

@@ -1,0 +1,229 @@
+"""Guess from the draws what a program would say, for a fit that comes without one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.adjust.evidence import Evidence, FromProgram, Scale
+from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.arrays import Bools, Floats, Ints
+from pseudopost_py.draws.unconstrain import ROUNDING
+from pseudopost_py.model.effects import FEWEST_UNITS
+from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
+from pseudopost_py.numerics.regression import Span, standardised
+from pseudopost_py.stan.names import Names, variable_of
+
+_PROBES = 7
+_MOST_VARIABLES = 16
+_MOST_ELEMENTS = 500
+
+
+class Guesses(Evidence):
+    """Evidence from the draws alone. It can err both ways."""
+
+    _local: tuple[str, ...] | None = None
+
+    def covariance(self, x: Floats) -> Floats:
+        """The first pass over `log_lik` also looks for local variables."""
+        fit = self.fit
+        if self._local is not None:
+            return fit.log_lik.covariance(x)
+        chosen = probe_columns(fit.variables)
+        tried = [probes(fit.finite_values(columns)) for columns in chosen.values()]
+        cuts = np.cumsum([part.shape[1] for part in tried], dtype=int)
+        *found, asked = np.split(fit.log_lik.covariance(np.hstack([*tried, x])), cuts, axis=1)
+        sd = fit.log_lik.outline.sd[:, None] + np.finfo(float).tiny
+        self._local = tuple(
+            name
+            for name, c in zip(chosen, found, strict=True)
+            if c.size and is_local(c / sd, len(x))
+        )
+        return asked
+
+    @property
+    def local(self) -> tuple[str, ...]:
+        if self._local is None:
+            self.covariance(np.empty((len(self.fit.draws), 0)))
+        return self._local or ()
+
+    def _is_per_unit(self, variable: str) -> bool:
+        units = self.fit.log_lik.units
+        return units >= FEWEST_UNITS and units in self.fit.draws.names.shape(variable)
+
+    def may_be_effects(self, names: Names) -> Bools:
+        known = set(names.variables) & set(self.fit.draws.names.variables)
+        chosen = {name for name in known if name in self.local or self._is_per_unit(name)}
+        return np.array([variable_of(name) in chosen for name in names])
+
+    @cached_property
+    def conditional_on(self) -> tuple[str, ...]:
+        if not self.local:
+            return ()
+        fit = self.fit
+        total, others = (self.lik_scale or 1.0) * fit.log_lik.total, self._narrow(self.local)
+        outside = None if fit.density is None else fit.density - total
+        return tuple(
+            name
+            for name in self.local
+            if is_conditional(
+                fit.finite_values(spread_over(fit.variables[name], _MOST_ELEMENTS)),
+                others,
+                outside,
+                total,
+                self.sketch,
+                fit.draws.chain_lengths,
+            )
+        )
+
+    def _narrow(self, without: Sequence[str]) -> Floats:
+        return super()._narrow([*without, *filter(self._is_per_unit, self.fit.variables)])
+
+    @cached_property
+    def scale(self) -> Scale:
+        fit, given = self.fit, self.lik_scale
+        if given or self.conditional_on:
+            return Scale(given or 1.0, "given" if given else "assumed")
+        if fit.density is None:
+            return Scale(1.0, "assumed; the fit has no `lp__` to check it against")
+        blur, values = ROUNDING * np.abs(fit.density).max() / 3, self._narrow(())
+        found = judge_slope(fit.density, fit.log_lik.total, values, fit.draws.chain_lengths, blur)
+        if found.basis == "measured" and abs(found.value - 1) > 0.03:
+            doubt = f"`lp__` behaves like {found.value:.3g} times its sum"
+            return Scale(1.0, f"assumed; {doubt}", doubt)
+        return found._replace(value=1.0)
+
+
+def evidence_for(fit: Fit, lik_scale: float | None) -> Evidence:
+    """Return what the program says of a fit, and guess only if there is none."""
+    return (FromProgram if fit.program else Guesses)(fit, lik_scale)
+
+
+def are_whole_numbers(values: Floats) -> Bools:
+    """Say which columns take whole values only. Parameters never do, so these were generated."""
+    whole: Bools = (values[:8] % 1 == 0).all(axis=0)
+    whole[whole] = (values[:, whole] % 1 == 0).all(axis=0) & (np.abs(values[0, whole]) < 1e5)
+    return whole
+
+
+class Slope(NamedTuple):
+    """The regression of the log density on the summed `log_lik`, other features held."""
+
+    value: float
+    error: float
+    residual_sd: float
+
+    def outside(self, low: float, high: float) -> bool:
+        return self.value + 3 * self.error < low or self.value - 3 * self.error > high
+
+
+def linear_features(values: Floats) -> Floats:
+    """Return the columns, and the logarithms that Jacobians are made of."""
+    positive = values[:, (values > 0).all(axis=0)]
+    fractions = positive[:, (positive < 1).all(axis=0)]
+    return np.hstack([values, np.log(positive), np.log1p(-fractions)])
+
+
+def separable_features(values: Floats) -> Floats:
+    """Return powers of each column alone, which span any smooth prior that is a sum over them."""
+    base = standardised(linear_features(values))
+    highest = 4 if 40 * base.shape[1] <= len(base) else 2
+    square = base * base
+    return np.hstack([base, square, square * base, square * square][:highest])
+
+
+def slope(density: Floats, total: Floats, features: Floats, chain_lengths: Sequence[int]) -> Slope:
+    """Regress `density` on `total`. The error is infinite if the features explain `total`."""
+    span = Span(features)
+    y, x = span.residual(np.column_stack([density, total])).T
+    if span.residual_df < 20 or x.std() < 1e-3 * total.std():
+        return Slope(1.0, np.inf, float(y.std()))
+    value = x @ y / (x @ x)
+    rest = y - value * x
+    effective = ess((x * rest)[:, None], chain_lengths)[0] * span.residual_df / len(x)
+    return Slope(value, np.std(x * rest) / x.var() / np.sqrt(effective), float(rest.std()))
+
+
+def judge_slope(
+    density: Floats, total: Floats, values: Floats, chain_lengths: Sequence[int], blur: float
+) -> Scale:
+    """Judge m from the draws. `values` are global quantities; `blur` is the density's rounding.
+
+    The plain slope only hints, since priors move it. Priors that are a sum over parameters can be
+    regressed out, and if nothing is then left over, the slope is m itself.
+    """
+    plain = slope(density, total, values[:, :0], chain_lengths)
+    if abs(plain.value - 1) < 0.05:
+        return Scale(1.0, f"assumed; the slope of the log density on it is {plain.value:.2f}")
+    held = slope(density, total, separable_features(values), chain_lengths)
+    explained = held.residual_sd < 0.005 + blur
+    if explained and held.error < 0.01:
+        return Scale(
+            1.0 if abs(held.value - 1) < 0.005 + 3 * held.error else held.value, "measured"
+        )
+    if held.residual_sd > 1:  # Latent variables outside `log_lik` make the plain slope wild.
+        plain = slope(density, total, linear_features(values), chain_lengths)
+    agree = (plain.value - 1) * (held.value - 1) > 0 and held.residual_sd <= 1
+    suspect = plain.outside(0.75, 1 / 0.75) or (agree and held.outside(0.9, 1.1))
+    evidence = f"the slope of the log density on its sum is {plain.value:.2f}, where 1 is expected"
+    return Scale(1.0, f"assumed; {evidence}", evidence if suspect else "")
+
+
+def probe_columns(variables: dict[str, Ints]) -> dict[str, Ints]:
+    """Choose a few elements of each variable that is long enough to be a random effect."""
+    long = [(name, columns) for name, columns in variables.items() if len(columns) >= FEWEST_UNITS]
+    return {name: spread_over(columns, _PROBES) for name, columns in long[:_MOST_VARIABLES]}
+
+
+def probes(values: Floats) -> Floats:
+    """Return each column and its square, since a unit's term may peak at the posterior mean."""
+    first = standardised(values)
+    return np.hstack([first, standardised(first**2)])
+
+
+def is_local(correlations: Floats, draws: int) -> bool:
+    """Say whether (units, probes) correlations are strong for a few units and nil for the rest."""
+    first, second = np.split(correlations**2, 2, axis=1)
+    strength = first + second
+    peak = strength.max(axis=0)
+    own = strength > 0.3 * peak
+    # Chance alone gives each unit an exponential strength, with a mean of a few over `draws`.
+    chance = np.minimum(np.median(strength, axis=0) / np.log(2), 5 / draws) * len(strength)
+    held = (strength * own).sum(axis=0)
+    exclusive = held > 0.75 * (strength.sum(axis=0) - chance)
+    return bool(
+        np.mean((peak > max(0.1, 80 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5
+    )
+
+
+def is_conditional(
+    effects: Floats,
+    others: Floats,
+    outside: Floats | None,
+    total: Floats,
+    sketch: Span,
+    chain_lengths: Sequence[int],
+) -> bool:
+    """Say whether local `effects` have a population distribution that `log_lik` leaves out.
+
+    `outside` is the log density less `total`, the summed `log_lik`; `others` are the global
+    quantities. Fixed effects differ in that their prior is much wider than their spread.
+    """
+    if np.allclose(effects.sum(axis=1), 1, atol=1e-4) or not others.size:
+        return False  # A simplex, or nothing global to get wrong.
+    # A hyperparameter is one that `log_lik` knows nothing of.
+    varying = others[:, np.ptp(others, axis=0) > 0]
+    known = sketch.r_squared(varying).min(initial=1)
+    if outside is None:
+        # Minus this covariance is the share of the effects' precision that `log_lik` supplies.
+        squares = np.mean(standardised(effects) ** 2, axis=1)
+        products = ((squares - squares.mean()) * (total - total.mean()))[:, None]
+        return known < 0.15 or 1 + products.mean() > 0.1 + 3 * mcse_mean(products, chain_lengths)[0]  # type: ignore[no-any-return]
+    noise = effects.var(axis=0).mean()
+    shrinkage = noise / (noise + effects.mean(axis=0).var())
+    # A prior that is as tight as the effects are spread is nearly this function of them.
+    scatter = effects.var(axis=1)
+    population = -effects.shape[1] / 2 * scatter / scatter.mean()
+    tightness = slope(outside, population, separable_features(others), chain_lengths)
+    return bool(tightness.outside(-np.inf, 0.15) and (known < 0.5 or shrinkage > 0.15))

@@ -1,0 +1,1 @@
+"""Stan text in, Stan text out: the grammar, the data flow, and the rewrite into terms."""

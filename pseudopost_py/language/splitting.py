@@ -1,0 +1,292 @@
+"""Take an expression that is added to the target apart into its terms."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pseudopost_py.language import assignments
+from pseudopost_py.language.accumulators import can_accumulate
+from pseudopost_py.language.dataflow import is_sum
+from pseudopost_py.language.densities import element_text, elementwise, operation, term_text
+from pseudopost_py.language.flow import Flow, union
+from pseudopost_py.language.nodes import INT, REAL, Node
+from pseudopost_py.language.printing import Line, braced, text_of
+from pseudopost_py.language.provenance import NOTHING, overall
+from pseudopost_py.language.replay import Emission, Replay
+from pseudopost_py.language.resolving import passed_to
+from pseudopost_py.language.sites import ROUTE_ARGUMENTS, Route, Site
+from pseudopost_py.language.tracing import Probe
+
+if TYPE_CHECKING:
+    from pseudopost_py.language.statements import Rewriter
+
+
+class Splitter:
+    """Writes the Stan that sends the terms of one `statement` along a route."""
+
+    def __init__(self, rewriter: "Rewriter", statement: Node) -> None:
+        self.rewriter, self.statement, self.line = rewriter, statement, statement.line
+
+    def split(self, node: Node, route: Route) -> list[Line]:
+        """Distribute over whatever allows it. What does not becomes a site as it stands."""
+        first = node.children[0] if node.children else node
+        if node.kind == "unary" and node.name != "!":
+            return self.split(first, _negated(route) if node.name == "-" else route)
+        if node.kind == "binary" and node.name in ("+", "-") and self._has_summands(node):
+            second = _negated(route) if node.name == "-" else route
+            return self.split(first, route) + self.split(node.children[1], second)
+        if not self.rewriter.fine or not node.type.is_numeric:
+            return self.leaf(node, route)
+        if is_sum(node) and (not route.depth or self._has_rows(node)):
+            return self._sum(node, route)
+        if node.kind == "binary" and (lines := self._product(node, route)):
+            return lines
+        if node.kind == "ternary" and not first.flow.parameters:
+            arms = [partial(self.split, arm) for arm in node.children[1:]]
+            return self.rewriter.choice(first, arms, _with_flow(route, first, direct=False))
+        if _reads_accumulator(node):
+            return self._copy(node, route)
+        if self._can_enter(node, route):
+            return self._entered(node, route)
+        return self.density(node, route) if node.is_density else self.leaf(node, route)
+
+    def _has_rows(self, node: Node) -> bool:
+        return self.rewriter.concerns(node) or bool(node.flow.densities)
+
+    def _has_summands(self, node: Node) -> bool:
+        """An element of a container is one term, unless it is made from densities."""
+        ranks = {child.type.rank for child in node.children}
+        return ranks == {0} or (len(ranks) == 1 and bool(node.flow.densities))
+
+    def _sum(self, node: Node, route: Route) -> list[Line]:
+        if node.name == "sum":
+            return self.split(node.children[0], route)
+        if node.name == "mean":
+            count = operation("num_elements", node.children[0])
+            count.flow = Flow(counts=count.flow.extents)
+            return self._scaled(count, "/", partial(self.split, node.children[0]), route)
+        vectors = [
+            c if c.type.base == "vector" else operation("to_vector", c) for c in node.children
+        ]
+        if node.name == "dot_self":
+            return self.leaf(operation("square", *vectors), route)
+        if node.name == "squared_distance":
+            return self.leaf(operation("square", operation("-", *vectors)), route)
+        weighted = self._weighted(node.children, route)
+        return weighted or self.leaf(operation(".*", *vectors), route)
+
+    def _product(self, node: Node, route: Route) -> list[Line]:
+        """Distribute a scalar factor over a sum, or weights over a container of densities."""
+        left, right = node.children
+        if node.name == ".*" and left.type.rank == right.type.rank == 1:
+            return self._weighted(node.children, route)
+        if node.name not in ("*", ".*", "/", "./") or node.type == INT:
+            return []
+        orders = [(left, right), (right, left)] if "*" in node.name else [(left, right)]
+        options = [pair for pair in orders if pair[1].type.is_scalar and self._distributes(*pair)]
+        if not options:
+            return []
+        summed, factor = max(options, key=lambda pair: bool(pair[0].flow.densities))
+        return self._scaled(factor, node.name[-1], partial(self.split, summed), route)
+
+    def _distributes(self, summed: Node, factor: Node) -> bool:
+        if summed.flow.densities or factor.flow.densities:
+            return bool(summed.flow.densities) and not factor.flow.densities
+        if summed.type.rank or not summed.flow.summed or self.rewriter.concerns(factor):
+            return False
+        # In `y[i] * (a + b)` the sum is a predictor, and its parts are no terms.
+        weighted = bool(factor.flow.data & self.rewriter.containers)
+        return self.rewriter.concerns(summed) or (bool(summed.flow.parameters) and not weighted)
+
+    def _scaled(
+        self, factor: Node, operator: str, inner: Callable[[Route], list[Line]], route: Route
+    ) -> list[Line]:
+        name = self.rewriter.fresh_name()
+        lines, route = self.rewriter.under(factor, _with_flow(route, factor, direct=True))
+        lines.append(Line(f"real {name} = {route.factor} {operator} {text_of(factor)};", self.line))
+        return braced("", lines + inner(route._replace(factor=name)), self.line)
+
+    def _weighted(self, pair: list[Node], route: Route) -> list[Line]:
+        for terms, weights in pair, pair[::-1]:
+            if can_accumulate(terms.variable):
+                name = self.rewriter.fresh_name()
+                copy = f"vector[size({terms.name})] {name} = to_vector({text_of(weights)});"
+                route = _with_flow(route, weights, direct=True)
+                route = route._replace(factor=f"{route.factor} * {name}[pseudopost_i]")
+                return braced("", [Line(copy, self.line), *self._copy(terms, route)], self.line)
+        return []
+
+    def _copy(self, node: Node, route: Route) -> list[Line]:
+        """Pass on the terms that a variable has accumulated."""
+        read = node.children[0] if node.kind == "index" else node
+        source = self.rewriter.accumulators.use(read, route._replace(flow=self._flow(route)))
+        at = text_of(node.children[1]) if node.kind == "index" else "0"
+        at = "pseudopost_i" if node.type.rank else at
+        element = at if route.element == "-1" else route.element
+        arguments = f"{route.ledger}, {element}, {source}, {at}, {route.factor}"
+        lines = [Line(f"pseudopost_copy({arguments});", self.line)]
+        self.rewriter.made.append(None)
+        if node.type.rank:
+            return braced(f"for (pseudopost_i in 1 : size({node.name}))", lines, self.line)
+        return lines
+
+    def _can_enter(self, call: Node, route: Route) -> bool:
+        """Say whether to split within the user's own function."""
+        if not (call.body and call.type == REAL and call.flow.summed):
+            return False
+        if any(
+            node.kind in ("if", "while")
+            and node.children[0].flow.parameters
+            and any(each.kind == "return" for each in node.walk())
+            for node in call.body.walk()
+        ):
+            return False
+        if route.padded and all(each.type.is_scalar for each in passed_to(call)):
+            return False
+        # A density of one value, or of parameters alone, is one term unless it has others in it.
+        outcome = call.children[0] if call.is_density else None
+        divisible = outcome is None or (outcome.type.rank and outcome.flow.values)
+        return bool(divisible or len(call.flow.densities) > 1)
+
+    def _entered(self, call: Node, route: Route) -> list[Line]:
+        inner = route.within_function()._replace(
+            returns="terms",
+            flow=self._flow(route),
+            density=call if call.is_density else route.density,
+        )
+        probe = Probe(self.rewriter, self.line)
+        lines = probe.finish(probe.binding(call))
+        name = self.rewriter.copy_of(call, inner, ROUTE_ARGUMENTS)
+        arguments = ", ".join([route.element, route.factor, *map(text_of, passed_to(call))])
+        self.rewriter.made.append(None)
+        return [*lines, Line(f"{name}({arguments});", self.line)]
+
+    def _flow(self, route: Route) -> Flow:
+        return route.flow | self.statement.flow
+
+    def _site(self, node: Node, route: Route, single: bool) -> Site:
+        flow = node.flow | self._flow(route)
+        number, switch = len(self.rewriter.sites), self.rewriter.switch(route.owner)
+        self.rewriter.sites.append(site := Site(number, switch, self.statement, node, flow, route))
+        self.rewriter.made.append(site if single and route.element == "0" else None)
+        return site
+
+    def leaf(self, node: Node, route: Route, value: str | None = None) -> list[Line]:
+        """Make a term of each scalar in an expression; `value` holds it if it has been computed."""
+        site, probe = self._site(node, route, not node.type.rank), Probe(self.rewriter, self.line)
+        read, tally = probe.of(node), self._tally_in(node)
+        if tally:
+            places = assignments.places(probe, tally)
+            probe.log(text_of(tally))
+
+        def step(replay: Replay) -> None:
+            emission = emitted(replay, route)._replace(own=read(replay).reshape(-1, 4).copy())
+            if tally and tally.root:
+                elements = places(replay).ravel()
+                tallied = tally.root, elements, replay.reals(len(elements))
+                emission = emission._replace(tallied=tallied)
+            replay.emissions[replay.position] = emission
+
+        return [*probe.finish(step), add_line(site, route, value or text_of(node))]
+
+    def _tally_in(self, node: Node) -> Node | None:
+        """Return the tally that each term is a multiple of, if no other part has rows."""
+        is_product = node.kind == "binary" and node.name in ("*", ".*")
+        tied = [
+            each
+            for each in (node.children if is_product else [node])
+            if self.rewriter.concerns(each)
+        ]
+        if len(tied) != 1 or tied[0].type.rank != node.type.rank or node.has_effects:
+            return None
+        if is_product and node.name == "*" and all(each.type.rank for each in node.children):
+            return None
+        read = tied[0]
+        if read.name == "to_vector" and read.children[0].type.rank == 1:
+            read = read.children[0]
+        if read.root is None or not assignments.is_tally(read.root):
+            return None
+        self.rewriter.tallies.add(read.root)
+        return read
+
+    def density(self, call: Node, route: Route, limits: list[Node] | None = None) -> list[Line]:
+        """Make a term of each element of a density, truncated at `limits` if those are given."""
+        name, arguments, vectorised = elementwise(call)
+        outcome, bounds = arguments[0], limits or [Node("omitted")] * 2
+        many = [each for each, over in zip(arguments, vectorised, strict=True) if over]
+        # Nothing asks for the single terms of a prior, and splitting it would slow the compile.
+        is_prior = outcome.flow.parameters and not outcome.flow.values
+        apart = bool(many) and (bool(limits) or (self.rewriter.fine and not is_prior))
+        site, probe = self._site(call, route, not apart), Probe(self.rewriter, self.line)
+        site.flow = union(site.flow, *(bound.flow for bound in bounds))
+        read = probe.of(outcome)
+        counted = bool(many) and not apart and not call.has_effects
+        if counted:
+            probe.log_integer(f"size({text_of(many[0])})")
+
+        def step(replay: Replay) -> None:
+            own = overall(read(replay), apart and vectorised[0]).reshape(-1, 4).copy()
+            emission = emitted(replay, route)._replace(own=own)
+            emission = emission._replace(unsplit=replay.integer()) if counted else emission
+            replay.emissions[replay.position] = emission
+
+        lines, (lower, upper) = probe.finish(step), map(text_of, bounds)
+        if not apart:
+            texts = [text_of(each) for each in call.children]
+            value = term_text(call.name, texts, lower, upper, outcome.type)
+            return [*lines, add_line(site, route, value)]
+        passed = [*arguments, *(bound for bound in bounds if bound.kind != "omitted")]
+        helper = self._loop_over(site, name, passed, vectorised, bool(lower), bool(upper))
+        given = ", ".join([route.element, route.factor, *map(text_of, passed)])
+        return [*lines, Line(f"{helper}({given});", self.line)]
+
+    def _loop_over(
+        self, site: Site, name: str, passed: list[Node], over: tuple[bool, ...], *limited: bool
+    ) -> str:
+        """Define a function that loops over a density's terms, so that its arguments run once."""
+        names = [f"pseudopost_{number}" for number in range(len(passed))]
+        declared = [f"{node.type} {each}" for node, each in zip(passed, names, strict=True)]
+        singles = [
+            element_text(each, node.type) if many else each
+            for each, node, many in zip(names, passed, over, strict=False)
+        ]
+        spare = iter(names[len(over) :])
+        lower, upper = (next(spare) if present else "" for present in limited)
+        lengths = [f"size({each})" for each, many in zip(names, over, strict=False) if many]
+        if name == "categorical_logit_glm_lpmf" and over[1]:
+            lengths, singles[1] = [f"rows({names[1]})"], f"{names[1]}[i]"
+        route = site.route.within_function()
+        term = add_line(site, route, term_text(name, singles, lower, upper, REAL), "i - 1")
+        counts = [f"int n = {lengths[0]};", *(f"if (n == 1) n = {each};" for each in lengths[1:])]
+        body = [Line(text, self.line) for text in counts]
+        body += braced("for (i in 1 : n)", [term], self.line)
+        return self.rewriter.define([*ROUTE_ARGUMENTS, *declared], body, self.line)
+
+
+def emitted(replay: Replay, route: Route) -> Emission:
+    """Return the record of a site's run, as yet without a provenance of its own."""
+    context = assignments.context_of(replay, route.contexts) if route.contexts else NOTHING
+    return Emission(NOTHING[np.newaxis], context, replay.current[route.depth])
+
+
+def add_line(site: Site, route: Route, value: str, index: str = "0") -> Line:
+    """Return the statement that puts `value` in the route's ledger."""
+    arguments = f"{route.ledger}, {route.element}, {site.number}, {index}, {route.factor}, {value}"
+    return Line(f"pseudopost_add({arguments});", site.statement.line)
+
+
+def _reads_accumulator(node: Node) -> bool:
+    if node.kind == "index" and node.type.is_scalar and len(node.children) == 2:
+        node = node.children[0]
+    return can_accumulate(node.variable)
+
+
+def _negated(route: Route) -> Route:
+    return route._replace(factor=f"(-{route.factor})")
+
+
+def _with_flow(route: Route, node: Node, *, direct: bool) -> Route:
+    flow = node.flow._replace(summed=False) if direct else node.flow.indirect()
+    return route._replace(flow=route.flow | flow)

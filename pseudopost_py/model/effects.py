@@ -1,0 +1,167 @@
+"""Which parameters are random effects, by what the program says of them."""
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools
+from pseudopost_py.language.flow import Names, union
+from pseudopost_py.language.outcomes import running
+from pseudopost_py.language.sites import Site
+from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.numerics.mcmc import spread_over
+
+if TYPE_CHECKING:
+    from pseudopost_py.model.model import Model
+
+FEWEST_UNITS = 5
+"""With fewer units than this, a parameter that is as long may be so by chance."""
+
+# A group's effect moves at most this share of the units; a coefficient or a spline's moves more.
+_LOCAL_SHARE = 0.25
+_ELEMENTS_TRIED = 7
+_PRODUCTS = ("*", ".*", "fma", "diag_pre_multiply", "diag_post_multiply", "dot_product")
+_LOCATION_FREE = {
+    "real",
+    "vector",
+    "row_vector",
+    "matrix",
+    "sum_to_zero_vector",
+    "sum_to_zero_matrix",
+}
+
+
+class Effects:
+    """The hierarchy among a model's parameters."""
+
+    def __init__(self, model: "Model") -> None:
+        self.model = model
+        columns = model.program.layout.unconstrained.variables
+        self.sizes = {name: len(places) for name, places in columns.items()}
+        self.priors = model.sites(~model.likelihood & model.runs)
+        self.fitted = model.flow(model.likelihood).parameters & set(self.sizes)
+
+    def _largest(self, names: Iterable[str]) -> Names:
+        present = [name for name in names if name in self.sizes]
+        most = max((self.sizes[name] for name in present), default=0)
+        return frozenset(name for name in present if self.sizes[name] == most)
+
+    def subjects(self, site: Site) -> Names:
+        """Return the parameters that a prior term is the density of."""
+        lefts = union(*(density.children[0].flow for density in site.densities)).parameters
+        return self._largest(lefts or site.flow.parameters)
+
+    def with_a_prior(self) -> Names:
+        return frozenset().union(*map(self.subjects, self.priors))
+
+    def learned(self) -> Names:
+        """Return the containers whose location or scale is another parameter, centred or not."""
+        variables, found, standard = self.model.reading.variables, set[str](), set[str]()
+        for site in self.priors:
+            subjects = self.subjects(site)
+            if (site.flow.parameters & set(self.sizes)) - subjects:
+                found |= subjects
+            elif not site.flow.values - site.flow.counts:
+                standard |= {name for name in subjects if not variables[name].constraints}
+        for node in running(self.model.reading.blocks):
+            factors = [each.flow.parameters & set(self.sizes) for each in node.children[:2]]
+            if node.name in _PRODUCTS and len(factors) == 2 and all(factors):
+                scaled = self._largest(factors[0] | factors[1])
+                if (factors[0] | factors[1]) - scaled:
+                    free = (name for name in scaled if set(variables[name].bases) <= _LOCATION_FREE)
+                    found |= standard.intersection(free)
+        return frozenset(name for name in found if self.sizes[name] > 1)
+
+    def indexed_by_data(self) -> Names:
+        containers, nodes = self.model.reading.containers, running(self.model.reading.blocks)
+        return union(
+            *(
+                node.children[0].flow
+                for node in nodes
+                if node.kind == "index" and any(i.flow.data & containers for i in node.children[1:])
+            )
+        ).parameters
+
+    def _moves_few(self, name: str, units: Pointwise) -> bool:
+        """Say whether most of a parameter's elements each move only a few units."""
+        places = self.model.program.layout.unconstrained.variables[name]
+        tried = spread_over(places, _ELEMENTS_TRIED)
+        u = np.tile(self.model.points[0], (1 + len(tried), 1))
+        u[1 + np.arange(len(tried)), tried] += 0.01
+        before, *after = units.at(u)
+        shares = (after != before).mean(axis=1)  # The finest terms of a basis may move none.
+        return bool(np.median(shares) <= _LOCAL_SHARE and shares.max() < 1 - _LOCAL_SHARE)
+
+    def per_row(self) -> Names:
+        """Return the parameters that are declared as long as an outcome, or stand in for one."""
+        variables = self.model.reading.variables
+        firsts = [size for name in self.model.outcomes for size in variables[name].sizes[:1]]
+        rows = {size.name for size in firsts if size.variable}
+        long = (name for name in self.sizes if rows & {size.name for size in variables[name].sizes})
+        return frozenset(long) | self.missing_values()
+
+    def missing_values(self) -> Names:
+        """Return the parameters that fill gaps in an outcome, or that nothing depends on."""
+        densities = self.model.flow(self.model.likelihood).densities
+        lefts = [density.children[0].flow for density in densities]
+        filling = union(*(left for left in lefts if left.verbatim)).parameters
+        return filling & set(self.sizes) | self.learned() - self._upstream()
+
+    def _upstream(self) -> Names:
+        """Return the parameters that the likelihood, or another one's density, depends on."""
+        return self.fitted.union(*(s.flow.parameters - self.subjects(s) for s in self.priors))
+
+    def random(self, units: Pointwise | None = None, shape: tuple[int, ...] = ()) -> list[str]:
+        """Name the random effects: those learned for a few units each, or one to a unit.
+
+        `shape` is that of the units. Where `units` cannot be computed, the text alone decides.
+        """
+        names, learned = self.model.program.parameters, self.learned()
+        local = learned & self.indexed_by_data() | self.missing_values()
+        if units:
+            local |= {name for name in learned - local if self._moves_few(name, units)}
+        else:
+            local |= learned & self.per_row()
+        lengths = {size for size in (*shape, int(np.prod(shape))) if size >= FEWEST_UNITS}
+        if len(shape) > 1:  # Along the shorter axes of a table lie items, and not units.
+            lengths -= set(sorted(shape)[:-1]) - {max(shape)}
+        return [name for name in self.sizes if name in local or lengths & set(names.shape(name))]
+
+    def conditioning(self, effects: Iterable[str]) -> list[str]:
+        """Name those of `effects` that carry information which the likelihood's terms lack."""
+        variables, modelled = (
+            self.model.reading.variables,
+            self.with_a_prior() | self.missing_values(),
+        )
+        # A value that is missing tells nothing, unless a bound says that it was censored.
+        telling = self._upstream() | {name for name in self.sizes if variables[name].constraints}
+        return [name for name in effects if name in modelled & telling]
+
+    def is_density(self, site: Site) -> bool:
+        """Say whether a prior term has parameters on the left of a density."""
+        return any(density.children[0].flow.parameters for density in site.densities)
+
+    def normalisers(self, effects: Collection[str]) -> Bools:
+        """Return the sites like `-J * log(tau)`, which come once for each of the `effects`."""
+        variables = self.model.reading.variables
+        own, others = (
+            union(
+                *(variables[name].flow for name in self.sizes if (name in effects) == wanted)
+            ).extents
+            for wanted in (True, False)
+        )
+        return self._mask(
+            site
+            for site in self.priors
+            if not self.is_density(site)
+            and (site.flow.counts & own or site.flow.extents & (own - others))
+        )
+
+    def densities_of(self, effects: Collection[str]) -> Bools:
+        """Return which sites make up the densities of `effects`."""
+        own = self._mask(site for site in self.priors if self.subjects(site).intersection(effects))
+        return own | self.normalisers(effects)
+
+    def _mask(self, sites: Iterable[Site]) -> Bools:
+        return np.isin(np.arange(len(self.model.rewrite.sites)), [site.number for site in sites])

@@ -1,0 +1,114 @@
+"""Each unit's log-likelihood as a function of the parameters: declared, or derived from terms."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools, Floats
+from pseudopost_py.errors import ComputationError
+from pseudopost_py.model.units import Units
+from pseudopost_py.stan.program import Program, RejectedRow
+
+_VALUES_AT_ONCE = 1 << 22
+_ALL = slice(None)
+
+
+class Pointwise(ABC):
+    """`name` is what messages call the entries, and `description` says what a unit is."""
+
+    program: Program
+    name: str
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    def kept(self) -> Bools | None:
+        """For each row of the outcomes, whether it is a unit; None if that is not known."""
+        return None
+
+    @abstractmethod
+    def at(self, u: Floats, part: slice = _ALL) -> Floats:
+        """Return (rows, units) for a `part` of the units, with NaN where Stan rejects the row."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def rows_at_once(self) -> int:
+        return max(1, _VALUES_AT_ONCE // self.size)
+
+    def total(self, u: Floats) -> Floats:
+        """Return the sum over units; −inf where Stan rejects the row."""
+        step = self.rows_at_once
+        sums = np.concatenate(
+            [self.at(u[at : at + step]).sum(axis=1) for at in range(0, len(u), step)]
+        )
+        return np.where(np.isnan(sums), -np.inf, sums)
+
+
+@dataclass
+class Declared(Pointwise):
+    """The entries of a variable that the program computes, such as `log_lik`."""
+
+    program: Program
+    name: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.program.names.shape(self.name)
+
+    @property
+    def description(self) -> str:
+        return f"the entries of {self.name}"
+
+    def at(self, u: Floats, part: slice = _ALL) -> Floats:
+        """Rows share a seed, so that random numbers cancel in differences."""
+        columns = self.program.names.variables[self.name][part]
+        return self.program.constrain(u, columns, strict=False)
+
+
+@dataclass
+class Derived(Pointwise):
+    """Sums of the likelihood's terms, with their weights and constants."""
+
+    program: Program
+    units: Units
+    weights: Floats
+    name: str = "log-likelihood"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.units.shape
+
+    @property
+    def description(self) -> str:
+        return self.units.description
+
+    @property
+    def kept(self) -> Bools | None:
+        return self.units.kept
+
+    def at(self, u: Floats, part: slice = _ALL) -> Floats:
+        fold, wanted = self.units.fold, range(self.size)[part]
+        if len(wanted) < self.size:
+            within = (fold.shares[:, 1] >= wanted.start) & (fold.shares[:, 1] < wanted.stop)
+            fold = fold._replace(shares=fold.shares[within] - [0, wanted.start, 0])
+        try:
+            return self.program.sums(u, self.weights, len(wanted), fold, strict=True)
+        except RejectedRow as error:
+            if "number of terms" in error.reason:
+                raise ComputationError(
+                    "The likelihood has other terms in one draw than in another, because a "
+                    "parameter decides which statements run. Give the program a `log_lik` with an "
+                    "entry for each independent unit."
+                ) from None
+        return self.program.sums(u, self.weights, len(wanted), fold)

@@ -1,0 +1,173 @@
+"""Which terms are likelihood and which are prior. docs/programs.md states the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+
+from pseudopost_py.language.flow import Flow, Names, union
+from pseudopost_py.language.nodes import CDF_SUFFIXES, Node
+from pseudopost_py.language.outcomes import left_side, truncations
+from pseudopost_py.language.reading import Reading
+from pseudopost_py.language.sites import Site
+
+
+class Role(Enum):
+    """`DOUBT` is for a term that could as well be either."""
+
+    LIKELIHOOD = auto()
+    PRIOR = auto()
+    DOUBT = auto()
+
+
+class Roles:
+    """The role of each site, given the `observed` variables and the sites that run on these data.
+
+    Attributes
+    ----------
+    of
+        The role by site.
+    rows
+        The integers in the data that count the outcomes' rows.
+    """
+
+    def __init__(
+        self, reading: Reading, sites: Sequence[Site], running: Iterable[Site], observed: Names
+    ) -> None:
+        self.reading, self.observed = reading, observed
+        self._truncations = truncations(reading.blocks)
+        self._densities = [density for site in sites for density in site.densities]
+        firsts = [size for name in observed for size in reading.variables[name].sizes[:1]]
+        self.rows = union(*(size.flow for size in firsts)).counts
+        plain = {site: self._by_observed(site) for site in sites}
+        self._likelihood = [site for site in running if plain[site] is Role.LIKELIHOOD]
+        self._siblings: dict[Node, list[tuple[Site, Role | None]]] = defaultdict(list)
+        for site, role in plain.items():
+            self._siblings[site.statement].append((site, role))
+        self.of = {site: role or self._by_company(site) for site, role in plain.items()}
+        if not self._likelihood:  # A likelihood may be written as `theta ~ my_loss(y)`.
+            own = (s for s in sites if s.expression.body and self._uses_observed(s.flow))
+            self.of |= dict.fromkeys(own, Role.LIKELIHOOD)
+
+    def _uses_observed(self, flow: Flow) -> bool:
+        """A scalar such as N counts by its value only, and not as the length of a loop."""
+        return bool(self.observed & (flow.data & self.reading.containers | flow.values))
+
+    def _of_density(self, density: Node) -> Role | None:
+        """Return the role that a density has by its left side, if that settles it."""
+        left, containers = density.children[0].flow, self.reading.containers
+        if density in self._truncations or not density.flow.parameters:
+            return None
+        if left.parameters:
+            return self._of_mixed_density(density)
+        if self._uses_observed(left):
+            return Role.LIKELIHOOD
+        if left_side(density, containers) & containers:  # The user has named other outcomes.
+            return Role.LIKELIHOOD if self._uses_observed(density.flow) else Role.PRIOR
+        if density.calls(*CDF_SUFFIXES):  # It truncates a prior, or censors or truncates data.
+            return Role.PRIOR if self._truncates_a_prior(density) else Role.LIKELIHOOD
+        # No parameter is discrete, so `1 ~ bernoulli(psi)` can only be an observation.
+        return Role.LIKELIHOOD if density.calls("pmf") and not left.values else None
+
+    def _of_mixed_density(self, density: Node) -> Role | None:
+        left = density.children[0].flow
+        data = left.verbatim or left.elementwise
+        if data & self.observed or (self.reading.named and left.values & self.observed):
+            return Role.LIKELIHOOD
+        if density.body and any(
+            self._of_density(each) is Role.LIKELIHOOD for each in _within(density)
+        ):
+            return None
+        unclear = self._other_samples(left._replace(values=data)) and not self.reading.named
+        return Role.DOUBT if unclear else Role.PRIOR
+
+    def _truncates_a_prior(self, tail: Node) -> bool:
+        def form(density: Node) -> tuple[str, Names]:
+            given = union(*(each.flow for each in density.children[1:]))
+            return density.name.rpartition("_")[0], given.parameters
+
+        priors = (each for each in self._densities if not each.children[0].flow.values)
+        return any(each.children[0].flow.parameters and form(each) == form(tail) for each in priors)
+
+    def _by_observed(self, site: Site) -> Role | None:
+        """Return the role that the observed variables give a site, or None if it has none."""
+        roles = {self._of_density(density) for density in site.densities} - {None}
+        if len(roles) > 1:
+            return Role.LIKELIHOOD if self.reading.named else Role.DOUBT
+        if roles:
+            return roles.pop()
+        if site.densities and site.densities <= self._truncations:
+            return None
+        if site.route.density:
+            return self._of_density(site.route.density) or self._by_dependence(site)
+        return self._by_dependence(site)
+
+    def _by_dependence(self, site: Site) -> Role | None:
+        if not self._uses_observed(site.flow):
+            return None
+        # Beside a density of y, a penalty that uses sd(y) may be a prior scaled to the data.
+        pooled = self.observed & site.flow.summaries and not self.observed & site.flow.elementwise
+        direct = self._uses_observed(site.statement.flow) or site.flow.extents & self.rows
+        modelled = any(self._of_density(each) is Role.LIKELIHOOD for each in self._densities)
+        unclear = (
+            pooled and modelled and site.flow.parameters and not (direct or self.reading.named)
+        )
+        return Role.DOUBT if unclear else Role.LIKELIHOOD
+
+    def _sized_by(self, names: Iterable[str], counts: Names) -> Names:
+        """Return those of the variables that have a size computed from one of `counts`."""
+        variables = self.reading.variables
+        return frozenset(
+            name for name in names if any(s.flow.counts & counts for s in variables[name].sizes)
+        )
+
+    def _other_samples(self, flow: Flow) -> Names:
+        """Return the data that could be outcomes: not those that go with a vector of parameters."""
+        data = flow.values & self.reading.containers - self.observed
+        sizes = union(*(self.reading.variables[name].flow for name in flow.parameters)).extents
+        return data - self._sized_by(data, sizes - self.rows)
+
+    def _by_company(self, site: Site) -> Role:
+        """Judge a term that depends on nothing observed, such as `-N * log(sigma)`.
+
+        It is likelihood if it is the rest of a density that is written out by hand. That shows in
+        its being there once for each row, and in involving the likelihood's parameters.
+        """
+        flow, siblings = site.flow, self._siblings[site.statement]
+        beside = [other for other, role in siblings if role is Role.LIKELIHOOD]
+        beside_prior = any(role is Role.PRIOR for _, role in siblings)
+        if not flow.parameters or (site.densities and (beside or beside_prior)):
+            return Role.LIKELIHOOD if beside and not beside_prior else Role.PRIOR
+        if "use_priors" in flow.data:
+            return Role.PRIOR
+        row_data = self._sized_by(flow.data & self.reading.containers, self.rows)
+        row_parameters = self._sized_by(flow.parameters, self.rows)
+        fitted = union(*(other.flow for other in self._likelihood)).parameters
+        per_row = bool((flow.counts | flow.extents) & self.rows and flow.parameters & fitted)
+        if any(not other.densities for other in beside):
+            if row_data or (per_row and row_parameters <= self._with_a_density()):
+                return Role.LIKELIHOOD
+            unclear = not self.rows or self._other_samples(flow)
+            return Role.DOUBT if unclear else Role.PRIOR
+        by_hand = any(not other.densities for other in self._likelihood)
+        if row_data or self._other_samples(flow):
+            settled = self.reading.named and not (row_data and by_hand)
+            return Role.PRIOR if settled else Role.DOUBT
+        if not per_row or row_parameters or beside_prior:
+            return Role.PRIOR
+        # With a parameter for each row, it may as well be the rest of their density.
+        if self._sized_by(self.reading.in_block("parameters"), self.rows):
+            own = any(self._sized_by(other.flow.parameters, self.rows) for other, _ in siblings)
+            return Role.PRIOR if own or self.reading.named else Role.DOUBT
+        return Role.LIKELIHOOD
+
+    def may_be_a_density_of_effects(self, site: Site) -> bool:
+        """Say whether a term involves a parameter for each row that has no other density."""
+        return bool(self._sized_by(site.flow.parameters, self.rows) - self._with_a_density())
+
+    def _with_a_density(self) -> Names:
+        priors = (each for each in self._densities if self._of_density(each) is Role.PRIOR)
+        return union(*(each.children[0].flow for each in priors)).parameters
+
+
+def _within(density: Node) -> frozenset[Node]:
+    return density.flow.densities - {density}

@@ -1,0 +1,113 @@
+"""Refuse a program that standardises its data, whose parameters change meaning between batches."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools, Floats
+from pseudopost_py.errors import InputError
+from pseudopost_py.model.model import Model
+from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.target import Target
+
+_FEWEST_ROWS = 3  # The first row is paired with the last, and with one between them.
+# A second difference of log densities that is zero comes out below this share of their size.
+_ARITHMETIC = 1e-11
+
+
+def refuse_standardising(model: Model, sites: Bools) -> None:
+    """Raise if the terms of `sites` use a summary of the data that ties its rows together.
+
+    The data flow shows which data are summarised. Sufficient statistics are summaries too, but
+    leave the log-likelihood a sum over rows. So the test is whether the effect of changing one row
+    depends on the others.
+    """
+    summarised = model.flow(sites).summaries & model.reading.containers
+    for name, variable in model.reading.in_block("data").items():
+        if name not in summarised or not variable.type.is_numeric:
+            continue
+        if np.size(model.program.data.get(name, ())) and _rows_interact(model, sites, name):
+            raise InputError(
+                f"The model centres, scales or decomposes `{name}` using all its rows, so its "
+                "parameters mean something else in each batch of data. Standardise beforehand, "
+                "with the same constants for every batch (in brms, write `0 + Intercept`), or "
+                "update with `data` and `all_data`."
+            )
+
+
+def _row_count(model: Model, name: str) -> tuple[int, str]:
+    """Return the axis of a variable's rows, and the name of its size if it has one."""
+    variables = model.reading.variables
+    counts = {size.name for each in model.outcomes for size in variables[each].sizes[:1]}
+    sizes = [size.name if size.variable else "" for size in variables[name].sizes]
+    shape = np.shape(model.program.data[name])
+    axis = next(
+        (k for k, size in enumerate(sizes) if size and size in counts), int(np.argmax(shape))
+    )
+    return axis, sizes[axis]
+
+
+def _repeated(model: Model, count: str) -> dict[str, Any]:
+    """Return the data with every row, as the integer `count` counts them, there three times."""
+    data = dict(model.program.data)
+    for name, variable in model.reading.in_block("data").items():
+        for axis in (k for k, size in enumerate(variable.sizes) if size.name == count):
+            data[name] = np.repeat(data.get(name, np.empty(0)), _FEWEST_ROWS, axis)
+    return data | {count: _FEWEST_ROWS * data[count]}
+
+
+def _rows_interact(model: Model, sites: Bools, name: str) -> bool:
+    axis, count = _row_count(model, name)
+    if np.shape(model.program.data[name])[axis] < _FEWEST_ROWS:
+        if count not in model.program.data:
+            return False
+        with suppress(InputError, ValueError):
+            return _rows_interact(model.on(_repeated(model, count), "`data`"), sites, name)
+        return False
+    rows = np.moveaxis(np.asarray(model.program.data[name]), axis, 0)
+    whole, term, points = (
+        model.reading.variables[name].type.base == "int",
+        model.term(sites),
+        model.points[:3],
+    )
+
+    def density(changes: Mapping[int, Floats]) -> Floats:
+        changed = rows.astype(int if whole else float)
+        for row, value in changes.items():
+            changed[row] = value
+        program: Program = model.program.with_data({name: np.moveaxis(changed, 0, axis)})
+        with suppress(InputError):  # The changed data may break a constraint.
+            if program.parameters == model.program.parameters:
+                return Target([term._replace(program=program)], constants=True).log_density(
+                    points, strict=False
+                )
+        return np.full(len(points), np.nan)
+
+    def changes(row: int) -> Iterator[tuple[Floats, Floats]]:
+        for value in _other_values(rows, row):
+            if np.isfinite(found := density({row: value})).all():
+                yield value, found
+
+    neither, firsts = density({}), list(changes(0))
+
+    def interacts(row: int) -> bool:
+        for value, other in changes(row):
+            gaps = (density({0: v, row: value}) - first - other + neither for v, first in firsts)
+            # Sufficient statistics may drop a constant, so only the parameters' part counts.
+            return any(np.ptp(gap) > _ARITHMETIC * (1 + np.abs(neither).max()) for gap in gaps)
+        return False
+
+    # Two rows may well interact by being in one group, but a summary ties all of them.
+    return all(interacts(row) for row in {len(rows) - 1, len(rows) // 2, max(1, len(rows) // 3)})
+
+
+def _other_values(rows: Floats, row: int) -> Iterator[Floats]:
+    """Yield values for a row that move the mean and spread, the maximum, and the minimum."""
+    gaps = np.abs(rows.astype(float) - rows[row]).reshape(len(rows), -1).sum(axis=1)
+    if gaps.any():
+        yield rows[gaps.argmax()]
+    least, most = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
+    yield most + np.maximum(most - least, 1)
+    yield np.where(least > 0, least / 2, least - np.maximum(most - least, 1))

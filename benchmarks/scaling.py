@@ -19,7 +19,7 @@ from cmdstanpy import CmdStanModel
 from timing import shortest
 
 import pseudopost_py as pp
-from pseudopost_py.stan.program import Program
+from pseudopost_py.model.compiling import load_program
 from pseudopost_py.stan.target import Target, Term
 
 REGRESSION = Path(__file__).parent / "programs" / "regression.stan"
@@ -31,7 +31,7 @@ GRID = {
 
 
 def regression(n, draws, d):
-    """Return a fit that saved no `log_lik`, and its data. The program has no `use_priors`."""
+    """Return a fit that saved no `log_lik`, and its data."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, d)) / np.sqrt(d)
     data = {
@@ -41,7 +41,7 @@ def regression(n, draws, d):
         "y": rng.poisson(np.exp(X @ rng.normal(0, 0.5, d))),
         "counts": 1,
     }
-    with Program(REGRESSION, data) as program:
+    with load_program(REGRESSION, data) as program:
         chains = Target([Term(program)]).sample(
             np.zeros((2, d)), seeds=[1, 2], draws=draws // 2, warmup=150
         )
@@ -88,7 +88,7 @@ def cores():
     def gradients(workers):
         with (
             mock.patch.dict(os.environ, PSEUDOPOST_WORKERS=workers),
-            Program(REGRESSION, data) as program,
+            load_program(REGRESSION, data) as program,
         ):
             Target([Term(program)]).gradient(np.tile(fit["beta"], (5, 1)))
 
@@ -117,12 +117,16 @@ def start_up():
             return path
 
         with mock.patch.dict(os.environ, PSEUDOPOST_CACHE=f"{folder}/cache"):
-            plain, ours = shortest(
+            plain, evaluator, both = shortest(
                 lambda: CmdStanModel(new_program()),
+                lambda: load_program(new_program()),
                 lambda: pp.compile_model(new_program()),
                 repeats=2,
             )
-    print(f"First use against an ordinary compile: {ours / plain:.2f} (target: 1.1)")
+    print(
+        f"First use against an ordinary compile: {evaluator / plain:.2f} as `model=`, "
+        f"{both / plain:.2f} by compile_model (target: 1.25)"
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 // Logistic regression with an intercept for each group. The global parameters are mu, tau and
-// beta; z is local. As a template, note that `use_priors` drops the priors of the global
-// parameters only: the density of the random effects stays.
+// beta; z is local.
 data {
   int<lower=0> N;  // rows
   int<lower=0> K;  // predictors

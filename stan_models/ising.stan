@@ -1,8 +1,7 @@
 // Ising model with one common coupling, fitted by Besag's pseudo-likelihood:
 //   logit P(x[i, j] = 1 | the rest of x[i]) = alpha[j] + beta * (sum of the rest)
 //
-// As a template, note three things: `log_lik` has one entry per independent unit and adds up to
-// what the model block fits, `magnitude_adj` multiplies that, and `use_priors` drops the priors.
+// `log_lik`, `magnitude_adj` and `use_priors` follow the conventions of R pseudopost.
 functions {
   // Row j, column r + 1: the logit of item j when r of the other items are 1.
   matrix conditional_logits(vector alpha, real beta) {

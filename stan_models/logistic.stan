@@ -1,5 +1,4 @@
-// Logistic regression, written for updating and for shards: `use_priors` drops the priors, and
-// `log_lik` has one entry a row.
+// Logistic regression, for the examples of updating and of shards.
 data {
   int<lower=0> N;  // rows
   int<lower=0> K;  // predictors

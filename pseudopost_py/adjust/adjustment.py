@@ -74,9 +74,8 @@ class Adjustment:
 
     @cached_property
     def design(self) -> Kernel:
-        log_lik, units = self.fit.log_lik, self.fit.units
-        kept = units.kept if units else None
-        return kernel_for(self.options.dependence, log_lik.shape, log_lik.name, kept)
+        log_lik = self.fit.log_lik
+        return kernel_for(self.options.dependence, log_lik.shape, log_lik.name, self.fit.units)
 
     def kernel(self, method: Method) -> Kernel:
         """Return W. For independent units the jackknife alone has the factor n / (n − 1)."""

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError
+from pseudopost_py.model.pointwise import Pointwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +87,11 @@ class Dependence(ABC):
 
 
 def kernel_for(
-    dependence: Dependence | None, shape: tuple[int, ...], name: str, kept: Bools | None = None
+    dependence: Dependence | None, shape: tuple[int, ...], name: str, units: Pointwise | None = None
 ) -> Kernel:
     """Return W for a `log_lik` of this shape; by default its entries are independent.
 
-    `kept` marks the rows of the data that are units. A design may describe those, or all rows.
+    Where some rows of the data are not among the model's `units`, a design may have them or not.
     """
     if dependence is None:
         require_vector(shape, name)
@@ -100,6 +101,7 @@ def kernel_for(
             "`dependence` must be a Cluster, HAC, Survey or ReplicateWeights. For cluster ids, "
             "pass `dependence=Cluster(ids)`."
         )
+    kept = units.rows() if units else None
     try:
         return dependence.for_shape(shape, name)
     except InputError as refusal:

@@ -10,12 +10,12 @@ from pseudopost_py.adjust.evidence import FromProgram
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.sandwich import Sandwich, refuse_random_effects
 from pseudopost_py.errors import InputError, check_choice
-from pseudopost_py.language.rewrite import WEIGHTS
 from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.stan.cache import sampler
 from pseudopost_py.stan.data import DataLike
+from pseudopost_py.stan.program import WEIGHTS
 from pseudopost_py.stan.source import ModelLike
 
 
@@ -67,7 +67,7 @@ def magnitude_adjust(
 
 def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | None) -> float:
     program, frame, units = model.program, loss.frame, loss.units
-    kernel = kernel_for(dependence, units.shape, units.name, units.kept)
+    kernel = kernel_for(dependence, units.shape, units.name, units)
     # The target holds `factor` times the units, and they hold `within` times the plain likelihood.
     factor, within = model.agreement.scale, 1.0
     if units is not model.declared:

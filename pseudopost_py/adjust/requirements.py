@@ -121,10 +121,8 @@ class _Inspection:
         return "ok", f"{counts}; {divergences}no high R-hat, no low ESS."
 
     def log_lik(self) -> Verdict:
-        log_lik, units = self.fit.log_lik, self.fit.units
-        design = kernel_for(
-            self.dependence, log_lik.shape, log_lik.name, units.kept if units else None
-        )
+        log_lik = self.fit.log_lik
+        design = kernel_for(self.dependence, log_lik.shape, log_lik.name, self.fit.units)
         entries = f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
         return "ok", " ".join([*self.fit.reading, entries])
 

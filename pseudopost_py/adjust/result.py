@@ -176,24 +176,27 @@ class AdjustedPosterior:
     def influence(self, method: str | None = None) -> pd.DataFrame:
         """Return each unit's influence: about the estimate with it, less that without it.
 
-        Rows are units, numbered from 1.
+        Rows are units, numbered from 1; where units are rows of the data, as those are.
         """
         chosen = self._chosen(method)[0]
         if chosen.estimator == "naive":
             raise InputError('`naive` has no influences. Adjust with estimator="ij".')
         with self.adjustment.fit.working():
             values = self.adjustment.influence(chosen)
-        return pd.DataFrame(values, pd.RangeIndex(1, len(values) + 1, name="unit"), self._names)
+        units = self.adjustment.fit.units
+        numbers = units.numbers if units else range(1, len(values) + 1)
+        return pd.DataFrame(values, pd.Index(numbers, name="unit"), self._names)
 
     def most_influential(self, count: int = 5, method: str | None = None) -> pd.DataFrame:
         """Return the `count` units that move each quantity most, also in units of its SE."""
-        values, rows = self.influence(method).to_numpy(), self._chosen(method)[1]
+        influence, rows = self.influence(method), self._chosen(method)[1]
+        values = influence.to_numpy()
         top = np.argsort(-np.abs(values), axis=0, kind="stable")[:count]
         moved, se = np.take_along_axis(values, top, axis=0), rows.draws.std(axis=0, ddof=1)
         return pd.DataFrame(
             {
                 "param": np.repeat(self._names, len(top)),
-                "unit": top.T.ravel() + 1,
+                "unit": influence.index.to_numpy()[top.T.ravel()],
                 "influence": moved.T.ravel(),
                 "in_se": (moved / np.where(se > 0, se, np.inf)).T.ravel(),
             }

@@ -129,6 +129,12 @@ class Variable:
         return {node.name: node.children[0] for node in found}
 
     @property
+    def is_unbounded(self) -> bool:
+        """Whether Stan's transform of it is linear, but for any multiplier."""
+        linear = ("real", *_RANKS, "sum_to_zero_vector", "sum_to_zero_matrix")
+        return set(self.bases) <= set(linear) and not self.constraints.keys() & {"lower", "upper"}
+
+    @property
     def bases(self) -> list[str]:
         """Its type as declared, such as `simplex`; for a tuple, that of each slot."""
         return [node.name for node in self.declaration.walk() if node.kind == "type"]

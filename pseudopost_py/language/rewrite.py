@@ -18,10 +18,8 @@ from pseudopost_py.language.replay import Step, logged_dims
 from pseudopost_py.language.sites import Route, Site
 from pseudopost_py.language.statements import Rewriter
 from pseudopost_py.stan.cache import cpp_file
+from pseudopost_py.stan.program import WEIGHTS
 from pseudopost_py.stan.source import Source
-
-WEIGHTS = "pseudopost_weights"
-"""The data variable by which a rewritten program's sampler takes its weights."""
 
 _REWRITTEN = ("transformed data", "transformed parameters", "model")
 _BLOCKS = (

@@ -84,6 +84,8 @@ class Splitter:
             return self._weighted(node.children, route)
         if node.name not in ("*", ".*", "/", "./") or node.type == INT:
             return []
+        if node.flow.densities and self._tally_in(node):  # A count of rows times their density
+            return []
         orders = [(left, right), (right, left)] if "*" in node.name else [(left, right)]
         options = [pair for pair in orders if pair[1].type.is_scalar and self._distributes(*pair)]
         if not options:

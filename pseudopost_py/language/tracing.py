@@ -91,9 +91,7 @@ class Probe:
             outcome = node.children[0]
             return self._pooled(node, [outcome] if self.tracer.concerns(outcome) else node.children)
         if node.body and not all(child.type.is_scalar for child in passed_to(node)):
-            return (
-                self._pooled(node, passed_to(node)) if node.name == "map_rect" else self._call(node)
-            )
+            return self._jobs(node) if node.name == "map_rect" else self._call(node)
         if not node.body and is_rearrangement(node):
             return self._rearranged(node)
         if not node.body and is_elementwise(node):
@@ -165,6 +163,17 @@ class Probe:
         """Every element of the result comes from all the elements of `operands`."""
         readers = [self.of(operand) for operand in operands]
         return _settled(node, lambda replay: joined(*[overall(read(replay)) for read in readers]))
+
+    def _jobs(self, node: Node) -> Reader:
+        """If each job of `map_rect` gives one value, that comes from the job's own data."""
+        readers = [self.of(each) for each in node.children[2:]]
+        self.log_shape(text_of(node), node.type)
+
+        def read(replay: Replay) -> Provenance:
+            jobs = joined(*[overall(reader(replay), 1) for reader in readers])
+            return jobs if replay.shape(node.type) == jobs.shape[:-1] else overall(jobs)
+
+        return read
 
     def _linear(self, node: Node) -> Reader | None:
         """Return the reader of a product that keeps rows or columns apart, if this is one."""

@@ -13,16 +13,6 @@ from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.sharing import Shared
 from pseudopost_py.stan.target import Term
 
-# The types whose transform has a constant Jacobian, unless they are given bounds or a multiplier.
-_LINEAR_TYPES = {
-    "real",
-    "vector",
-    "row_vector",
-    "matrix",
-    "sum_to_zero_vector",
-    "sum_to_zero_matrix",
-}
-
 
 class BatchTerms(NamedTuple):
     """The likelihood, and the densities and Jacobians of the local parameters.
@@ -81,9 +71,7 @@ def batch_terms(shared: Shared) -> BatchTerms:
 def _is_linear(parameter: Variable) -> bool:
     given = parameter.constraints
     stretched = "multiplier" in given and given["multiplier"].flow.parameters
-    return set(parameter.bases) <= _LINEAR_TYPES and not (
-        stretched or given.keys() & {"lower", "upper"}
-    )
+    return parameter.is_unbounded and not stretched
 
 
 def _is_exponential(parameter: Variable) -> bool:
@@ -118,6 +106,18 @@ def _batch_sites(shared: Shared) -> Bools:
                 "If not, give the prior of the shared parameters a statement of its own."
             )
     return sites
+
+
+def omitted_problems(shared: Shared) -> list[str]:
+    """Point out the local parameters that nothing in the program ties to a group or a row."""
+    effects, variables = Effects(shared.model), shared.model.reading.variables
+    grouped = effects.learned() | effects.indexed_by_data() | effects.per_row()
+    names = [n for n in shared.local_variables if n not in grouped or not variables[n].type.rank]
+    problem = (
+        f"`shared` omits {listing(names)}, which therefore has another value in each batch of "
+        "data. If it is the same for all of them, add it there."
+    )
+    return [problem] if names else []
 
 
 def global_variables(shards: list[Shared]) -> list[str]:

@@ -22,14 +22,6 @@ FEWEST_UNITS = 5
 _LOCAL_SHARE = 0.25
 _ELEMENTS_TRIED = 7
 _PRODUCTS = ("*", ".*", "fma", "diag_pre_multiply", "diag_post_multiply", "dot_product")
-_LOCATION_FREE = {
-    "real",
-    "vector",
-    "row_vector",
-    "matrix",
-    "sum_to_zero_vector",
-    "sum_to_zero_matrix",
-}
 
 
 class Effects:
@@ -63,14 +55,12 @@ class Effects:
             if (site.flow.parameters & set(self.sizes)) - subjects:
                 found |= subjects
             elif not site.flow.values - site.flow.counts:
-                standard |= {name for name in subjects if not variables[name].constraints}
+                standard |= {name for name in subjects if variables[name].is_unbounded}
         for node in running(self.model.reading.blocks):
             factors = [each.flow.parameters & set(self.sizes) for each in node.children[:2]]
             if node.name in _PRODUCTS and len(factors) == 2 and all(factors):
-                scaled = self._largest(factors[0] | factors[1])
-                if (factors[0] | factors[1]) - scaled:
-                    free = (name for name in scaled if set(variables[name].bases) <= _LOCATION_FREE)
-                    found |= standard.intersection(free)
+                scaled = self._largest(standard & (factors[0] | factors[1]))
+                found |= scaled if (factors[0] | factors[1]) - scaled else set()
         return frozenset(name for name in found if self.sizes[name] > 1)
 
     def indexed_by_data(self) -> Names:

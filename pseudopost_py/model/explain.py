@@ -59,7 +59,7 @@ def explain_model(
         table = _statements(opened.checked())
         try:
             units = opened.pointwise
-            table.attrs.update(units=units.size, notes=[opened.summary(units)])
+            table.attrs.update(units=units.size, notes=[opened.summary()])
         except NoUnits as reason:
             table.attrs.update(units=None, notes=[opened.summary(), str(reason)])
     return table
@@ -68,7 +68,7 @@ def explain_model(
 def _statements(model: Model) -> pd.DataFrame:
     source, counts = model.program.source, model.traced.counts
     groups: dict[tuple[int, tuple[int, int], bool], list[Site]] = {}
-    for site in model.sites(counts > 0):
+    for site in model.sites(model.runs & (counts > 0)):
         key = site.statement.line, site.statement.span, bool(model.likelihood[site.number])
         groups.setdefault(key, []).append(site)
     rows = []

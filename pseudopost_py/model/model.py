@@ -1,6 +1,7 @@
 """`Model`: a Stan program on one data set, read as a sum of terms."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -130,16 +131,20 @@ class Model:
         return spread_over(np.arange(count), POINTS)
 
     def near(self, draws: Floats) -> None:
-        """Make the checks at some of these unconstrained draws. Call this before anything else."""
-        self.points = draws[self.rows_checked(len(draws))]
+        """Make the checks at some of these unconstrained draws, unless they have begun."""
+        if "points" not in vars(self):
+            self.points = draws[self.rows_checked(len(draws))]
 
     @cached_property
     def points(self) -> Floats:
-        """Unconstrained points where the density is finite or, failing that, at least defined."""
+        """Unconstrained points where the density is finite, if any can be found."""
         rng, size, whole = np.random.default_rng(0), self.program.size, Target([Term(self.program)])
         found = np.empty((0, size))
         for radius in _RADII:
-            u = rng.uniform(-radius, radius, (POINTS if radius == _RADII[0] else _TRIES, size))
+            centre = found[0] if len(found) else 0
+            u = centre + rng.uniform(
+                -radius, radius, (POINTS if radius == _RADII[0] else _TRIES, size)
+            )
             found = np.vstack([found, u[np.isfinite(whole.log_density(u, strict=False))]])
             if len(found) >= POINTS:
                 break
@@ -147,16 +152,22 @@ class Model:
 
     @cached_property
     def totals(self) -> Floats:
-        """The (points, sites) sums of terms, once they are known to add up to the target."""
-        count = len(self.rewrite.sites)
-        try:
-            totals = self.program.sums(
-                self.points, self.rewrite.splitting(np.ones(count, bool)), count, strict=True
-            )
-        except RejectedRow as error:
-            raise ComputationError(
-                f"Stan rejects the parameters that were tried: {error.reason}"
-            ) from None
+        """The (points, sites) sums of terms, once they are known to add up to the target.
+
+        Points that Stan rejects are dropped.
+        """
+        if not (count := len(self.rewrite.sites)):
+            raise NoLikelihood("The model adds nothing to its target, so it has no likelihood.")
+        weights = self.rewrite.splitting(np.ones(count, bool))
+        totals = self.program.sums(self.points, weights, count)
+        if not (defined := ~np.isnan(totals).any(axis=1)).any():
+            try:
+                self.program.sums(self.points[:1], weights, count, strict=True)
+                reason = "the target is not a number"
+            except RejectedRow as error:
+                reason = error.reason
+            raise ComputationError(f"Stan rejects all the parameters that were tried: {reason}")
+        self.points, totals = self.points[defined], totals[defined]
         whole = Target([Term(self.program, jacobian=False)], constants=True).log_density(
             self.points
         )
@@ -192,6 +203,7 @@ class Model:
     @cached_property
     def declared_total(self) -> Floats | None:
         """The sum at `points` of the program's `log_lik`, or of the one that the user gave."""
+        self.totals  # noqa: B018  It settles the points.
         return self.declared.total(self.points) if self.declared else self.saved
 
     @cached_property
@@ -224,7 +236,7 @@ class Model:
         if doubtful.any() and self.declared_total is not None:
             chosen |= held_by_log_lik(self, chosen, doubtful)
             doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
-        if not (chosen & self.runs).any():
+        if not ((chosen & self.runs).any() or (self._has_no_rows() and not doubtful.any())):
             raise self._no_likelihood()
         return chosen, doubtful
 
@@ -244,6 +256,12 @@ class Model:
                     f"{self.reading.quoted(node)} depends on the outcome, so it is part of the "
                     "likelihood. Add it to `target` in the model block."
                 )
+
+    def _has_no_rows(self) -> bool:
+        """Say whether the data are an empty batch, which rightly has no likelihood."""
+        used = union(*(site.flow for site in self.rewrite.sites)).data & self.reading.containers
+        empty = {name for name in used if not np.size(self.program.data.get(name, ()))}
+        return bool(empty) and (self.observed or self.flow(self.runs).data & used) <= empty
 
     def _no_likelihood(self) -> InputError:
         bare = self.runs & [not site.densities for site in self.rewrite.sites]
@@ -308,6 +326,8 @@ class Model:
     def derived(self) -> Derived:
         """The units that the model block implies. Raises `NoUnits` if there are none."""
         sites = self.likelihood
+        if not (sites & self.runs).any():
+            raise self._no_likelihood()
         if not self.rewrite.fine:
             raise NoUnits(
                 "The program could not be split into single terms. Give it a `log_lik` with an "
@@ -339,7 +359,7 @@ class Model:
         return self
 
     def summary(self, units: Pointwise | None = None) -> str:
-        """State the reading, as results do."""
+        """State the reading, as every result does."""
         lines = sorted(
             {
                 self.program.source.place(s.statement.line)
@@ -349,6 +369,8 @@ class Model:
         main = self.program.source.place(1).file
         where = listing((f"line {at.line}" if at.file == main else str(at) for at in lines), 4)
         text = f"Read as the likelihood of {listing(self.outcomes) or 'fixed outcomes'} ({where})"
+        with suppress(InputError):  # A likelihood without units can still be updated.
+            units = units or (self.pointwise if self.saved is None else None)
         return f"{text}, in {units.size} units: {units.description}." if units else f"{text}."
 
 

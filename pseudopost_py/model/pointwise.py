@@ -1,13 +1,14 @@
 """Each unit's log-likelihood as a function of the parameters: declared, or derived from terms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats
-from pseudopost_py.errors import ComputationError
+from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.model.units import Units
 from pseudopost_py.stan.program import Program, RejectedRow
 
@@ -30,8 +31,12 @@ class Pointwise(ABC):
     def description(self) -> str: ...
 
     @property
-    def kept(self) -> Bools | None:
-        """For each row of the outcomes, whether it is a unit; None if that is not known."""
+    def numbers(self) -> Sequence[int]:
+        """What users know the units by, from 1."""
+        return range(1, self.size + 1)
+
+    def rows(self) -> Bools | None:
+        """Say of each row of the outcomes whether it is a unit, so that ids can be matched."""
         return None
 
     @abstractmethod
@@ -94,7 +99,16 @@ class Derived(Pointwise):
         return self.units.description
 
     @property
-    def kept(self) -> Bools | None:
+    def numbers(self) -> Sequence[int]:
+        kept = self.units.kept
+        return super().numbers if kept is None or kept.all() else list(np.flatnonzero(kept) + 1)
+
+    def rows(self) -> Bools | None:
+        if not self.units.in_order:
+            raise InputError(
+                f"The units are {self.description}, which is not the order of the data, so a "
+                "design cannot be matched to them. Give the program a `log_lik` in row order."
+            )
         return self.units.kept
 
     def at(self, u: Floats, part: slice = _ALL) -> Floats:

@@ -40,6 +40,8 @@ class Roles:
         self.rows = union(*(size.flow for size in firsts)).counts
         plain = {site: self._by_observed(site) for site in sites}
         self._likelihood = [site for site in running if plain[site] is Role.LIKELIHOOD]
+        self._fitted = union(*(s.flow for s in sites if plain[s] is Role.LIKELIHOOD)).parameters
+        self._others = [site for site in sites if plain[site] is not Role.LIKELIHOOD]
         self._siblings: dict[Node, list[tuple[Site, Role | None]]] = defaultdict(list)
         for site, role in plain.items():
             self._siblings[site.statement].append((site, role))
@@ -106,7 +108,7 @@ class Roles:
             return None
         # Beside a density of y, a penalty that uses sd(y) may be a prior scaled to the data.
         pooled = self.observed & site.flow.summaries and not self.observed & site.flow.elementwise
-        direct = self._uses_observed(site.statement.flow) or site.flow.extents & self.rows
+        direct = self._uses_observed(site.statement.flow) or site.statement.flow.extents & self.rows
         modelled = any(self._of_density(each) is Role.LIKELIHOOD for each in self._densities)
         unclear = (
             pooled and modelled and site.flow.parameters and not (direct or self.reading.named)
@@ -141,8 +143,7 @@ class Roles:
             return Role.PRIOR
         row_data = self._sized_by(flow.data & self.reading.containers, self.rows)
         row_parameters = self._sized_by(flow.parameters, self.rows)
-        fitted = union(*(other.flow for other in self._likelihood)).parameters
-        per_row = bool((flow.counts | flow.extents) & self.rows and flow.parameters & fitted)
+        per_row = bool((flow.counts | flow.extents) & self.rows and flow.parameters & self._fitted)
         if any(not other.densities for other in beside):
             if row_data or (per_row and row_parameters <= self._with_a_density()):
                 return Role.LIKELIHOOD
@@ -154,10 +155,12 @@ class Roles:
             return Role.PRIOR if settled else Role.DOUBT
         if not per_row or row_parameters or beside_prior:
             return Role.PRIOR
-        # With a parameter for each row, it may as well be the rest of their density.
-        if self._sized_by(self.reading.in_block("parameters"), self.rows):
-            own = any(self._sized_by(other.flow.parameters, self.rows) for other, _ in siblings)
-            return Role.PRIOR if own or self.reading.named else Role.DOUBT
+        # It may as well be the rest of the density of a parameter that each row has.
+        effects = [s for s in self._others if self._sized_by(s.flow.parameters, self.rows)]
+        if any(other.statement is site.statement for other in effects):
+            return Role.PRIOR
+        if any(other.flow.parameters & flow.parameters for other in effects):
+            return Role.PRIOR if self.reading.named and not by_hand else Role.DOUBT
         return Role.LIKELIHOOD
 
     def may_be_a_density_of_effects(self, site: Site) -> bool:

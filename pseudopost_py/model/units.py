@@ -33,12 +33,15 @@ class Units(NamedTuple):
         For each row of the outcomes, whether it is a unit; None unless units are single rows.
     description
         What they are, such as "the rows of y".
+    in_order
+        False if some rows have no unit and some units no row, so that ids could be matched wrongly.
     """
 
     fold: Fold
     shape: tuple[int, ...]
     kept: Bools | None
     description: str
+    in_order: bool
 
 
 def find_units(traced: Traced, reading: Reading, sites: Bools, data: Mapping[str, Any]) -> Units:
@@ -214,9 +217,18 @@ class _Gathering:
         return listing(sorted(site.flow.data & self.reading.observed.names))
 
     def _by_position(self) -> None:
-        """A vector of terms without cells is in the order of the rows, if it is as long."""
-        terms = self.terms
+        """A vector of terms without cells is in the order of others, or of the rows, if as long.
+
+        Those others must be picked out by no index that the vector does not use too.
+        """
+        terms, containers = self.terms, self.reading.containers - self.reading.observed.names
+        leaders = self._by_site((self.node >= 0) & (terms.length > 1))
         for site, chosen in self._by_site(~self.done & (terms.length > 1)):
+            for leader, led in leaders:
+                outcome = leader.expression.children[0] if leader.densities else leader.expression
+                if (outcome.flow.data - outcome.flow.values) & containers <= site.flow.data:
+                    self._follow(chosen[~self.done[chosen]], led)
+            chosen = chosen[~self.done[chosen]]
             for sample in self.cells.samples if site.expression.type.rank < 2 else ():
                 alike = chosen[(terms.length[chosen] == sample.length) & (len(sample.shape) == 1)]
                 self._place(alike, sample.first + terms.element[alike])
@@ -224,6 +236,15 @@ class _Gathering:
             if len(rest) and site.densities:
                 self._place(rest, self._new_nodes(terms.length[rest].max()) + terms.element[rest])
                 self.others.append(f"the terms of line {self._line(site)}")
+
+    def _follow(self, terms: Ints, leaders: Ints) -> None:
+        """Place `terms` as the leaders in the same pass of a loop, and the same position, are."""
+        keys = np.column_stack([self.terms.iteration, self.terms.length, self.terms.element])
+        labels = np.unique(keys[np.r_[leaders, terms]], axis=0, return_inverse=True)[1].ravel()
+        nodes = np.full(labels.max() + 1, UNPLACED)
+        nodes[labels[: len(leaders)]] = self.node[leaders]
+        found = nodes[labels[len(leaders) :]]
+        self._place(terms[found >= 0], found[found >= 0])
 
     def _line(self, site: Site) -> int:
         return self.reading.source.place(site.statement.line).line
@@ -241,8 +262,8 @@ class _Gathering:
         counts = site.route.flow.counts if site.densities else site.flow.counts
         for sample in self.cells.samples:
             sizes = [s for name in sample.outcomes for s in self.reading.variables[name].sizes]
-            named = counts & union(*(size.flow for size in sizes)).counts
-            if any(len(sizes) == 1 or self.data[name] in sample.shape for name in named):
+            own = counts <= union(*(size.flow for size in sizes)).counts
+            if own and any(len(sizes) == 1 or self.data[name] in sample.shape for name in counts):
                 return sample
         return None
 
@@ -365,9 +386,9 @@ class _Gathering:
         shares = np.column_stack([self.terms.position[term], unit[component[node]], share])
         kept = None if grouped or self.others else np.isin(np.arange(self.cells.rows), used)
         shape = tables[0].shape if is_table else (len(labels),)
-        return Units(
-            Fold(self.listed, shares), shape, kept, self._described(used, grouped, is_table)
-        )
+        in_order = not self.others or (used < self.cells.rows).sum() == self.cells.rows
+        description = self._described(used, grouped, is_table)
+        return Units(Fold(self.listed, shares), shape, kept, description, bool(in_order))
 
     def _described(self, used: Ints, grouped: bool, is_table: bool) -> str:
         kind = "groups of rows" if grouped else "cells" if is_table else "rows"

@@ -16,6 +16,9 @@ from pseudopost_py.stan.names import Names, bracketed
 from pseudopost_py.stan.source import ModelLike, Source, as_source
 from pseudopost_py.stan.workers import Loadable, Pool, Rejection
 
+WEIGHTS = "pseudopost_weights"
+"""The data by which a rewritten program's sampler takes its weights. An evaluator's are empty."""
+
 _handles = itertools.count()
 _State = tuple[Source, Source, dict[str, Any], dict[str, Any], int, Sequence[str]]
 
@@ -87,7 +90,7 @@ class Program:
         self.source, self.rewritten, self.info, data, self.seed, varying = state
         self.pool = Pool(self.rewritten)
         self.data: dict[str, Any] = {}
-        self._encoded: dict[str, bytes] = {}
+        self._encoded = {WEIGHTS: encode(WEIGHTS, [])}
         self._set_data(data, varying)
 
     def _set_data(self, changes: Mapping[str, Any], varying: Sequence[str]) -> None:

@@ -133,7 +133,7 @@ def leave_future_out(
     with single_threaded_blas(), Model.open(model, data, None, observed, name_lli) as whole:
         series = _Series(whole, axis.length, lambda t: data | axis.take(np.arange(t)))
         result = _validate(series, start, ahead, exact, draws or DEFAULT_DRAWS, settings.sampler())
-        reading = whole.summary(series.units)
+        reading = whole.summary()
     for note in result.notes:
         warnings.warn(note, PseudopostWarning, stacklevel=2)
     return replace(result, notes=(*result.notes, reading))

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.model.batch import omitted_problems
 from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.identity import comparable_lp
 from pseudopost_py.model.model import Model
@@ -33,23 +35,11 @@ def normal_update(prior: ParametricPrior, shared: Shared, count: int, sampler: S
     outcome.notes.append(
         f"A {prior.family} prior stood in for the earlier posterior of {listing(prior.shared)}."
     )
-    if forgotten := _not_by_group(shared):
-        outcome.problems.append(
-            f"{listing(forgotten)} was estimated from the new data alone, since `shared` omits it. "
-            "If it is the same for all the data, add it there."
-        )
+    outcome.problems += omitted_problems(shared)
     if count >= 10 * len(shared.names):
         gradients = sampler.rows(density.gradients, sample.u)
         outcome.moments = approximate(shared.names, sample.u, shared.coordinates, gradients)
     return outcome
-
-
-def _not_by_group(shared: Shared) -> list[str]:
-    """Name the local parameters that nothing in the program ties to a group or a row."""
-    effects = Effects(shared.model)
-    grouped = effects.learned() | effects.indexed_by_data() | effects.per_row()
-    variables = shared.model.reading.variables
-    return [n for n in shared.local_variables if n not in grouped or not variables[n].type.rank]
 
 
 @dataclass
@@ -76,13 +66,14 @@ class NewBatch:
                 '`method="smc"` moves the draws, which takes the old data too. Pass `data`, or '
                 'use `method="normal"` if they are gone.'
             )
-        outcome = (
-            self._normal()
-            if method == "normal" or len(self.shared.local)
-            else self._by_weights(method)
-        )
-        if not declared:
-            outcome.problems += self._same_groups()
+        if len(self.shared.local):
+            return self._normal()
+        particles = self.previous.particles
+        u = self.shared.unconstrain(particles.draws)
+        self.shared.model.near(u[np.argsort(-particles.log_weights, kind="stable")[: len(u) // 2]])
+        problems = [] if declared else self._same_groups()
+        outcome = self._normal() if method == "normal" else self._by_weights(u, method)
+        outcome.problems += problems
         return outcome
 
     def _same_groups(self) -> list[str]:
@@ -94,15 +85,12 @@ class NewBatch:
             "all parameters there."
         )
         if own := [name for name in names if name in effects.per_row()]:
-            raise InputError(f"{listing(own)} has a value for each row of the data. {advice}")
+            raise InputError(f"`{own[0]}` has a value for each row of the data. {advice}")
         taken = "The new rows were taken to come from the same groups as the old"
         return [f"{taken}, with the same {listing(names)}. {advice}"] if names else []
 
-    def _by_weights(self, method: str) -> Outcome:
-        model, u = self.shared.model, self.shared.unconstrain(self.previous.particles.draws)
-        model.near(
-            u[np.argsort(-self.previous.particles.log_weights, kind="stable")[: len(u) // 2]]
-        )
+    def _by_weights(self, u: Floats, method: str) -> Outcome:
+        model = self.shared.model
         likelihood = [model.checked().term(model.likelihood)]
         refuse_standardising(model, model.likelihood)
         ratios = self.sampler.rows(Density(Target(likelihood)).at, u)

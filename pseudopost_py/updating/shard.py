@@ -7,6 +7,7 @@ import numpy as np
 
 from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.model import Model, NoLikelihood
 from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
 from pseudopost_py.stan.target import Factor
@@ -159,11 +160,20 @@ def checked_batches(
     for number, part in enumerate(parts, 1):
         try:
             batches.append(Batch(part))
+            if not (part.model.likelihood & part.model.runs).any():
+                raise _empty(number)
         except NoLikelihood:
             raise _empty(number) from None
         except ComputationError as error:
             raise ComputationError(f"Shard {number} failed: {error}") from error
         _check_same_prior(batches[0], batches[-1], number)
+    if shared is None and (effects := Effects(first).random()):
+        rest = [name for name in parts[0].variables if name not in effects]
+        raise InputError(
+            f"It is unclear whether the shards have the same random effects {listing(effects)}. If "
+            f"each has its own groups, pass `shared={rest}`. If all have the same groups, numbered "
+            "alike, name every parameter there."
+        )
     return batches
 
 

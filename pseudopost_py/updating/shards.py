@@ -10,7 +10,7 @@ import pandas as pd
 from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, check_choice, listing
-from pseudopost_py.model.batch import global_variables
+from pseudopost_py.model.batch import global_variables, omitted_problems
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.sharing import SharedLike
 from pseudopost_py.numerics.blas import single_threaded_blas
@@ -131,7 +131,8 @@ def fit_shards(
         outcome = run.by_ep(max_iterations) if combine == "ep" else run.in_one_pass(combine)
         reported = first.program.names.columns_of(global_variables([b.shared for b in run.batches]))
         columns = np.union1d(run.shared.columns, np.intersect1d(wanted, reported))
-        outcome.notes.append(first.summary())
+        outcome.notes.append(f"Shard 1: {first.summary()}")
+        outcome.problems += omitted_problems(run.shared)
         result = outcome.posterior(ShardedPosterior, settings, "shards", columns)
     outcome.warn()
     result.local = run.local

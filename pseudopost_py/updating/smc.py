@@ -40,13 +40,14 @@ class Bridge(NamedTuple):
     change: Sequence[Term]
 
     def at(self, beta: float) -> Density:
-        """Return one of them, with each program evaluated once at most."""
-        weights: dict[Term, float] = {}
+        """Return one of them. A term that is in both parts is evaluated once, or not at all."""
+        merged: dict[object, Term] = {}
         for terms, factor in (self.old, 1.0), (self.change, beta):
             for term in terms:
-                unit = term._replace(weight=1.0)
-                weights[unit] = weights.get(unit, 0.0) + factor * term.weight
-        return Density(Target([t._replace(weight=w) for t, w in weights.items() if w]))
+                key = term.program, term.jacobian, id(term.weights)
+                before = merged[key].weight if key in merged else 0.0
+                merged[key] = term._replace(weight=before + factor * term.weight)
+        return Density(Target([term for term in merged.values() if term.weight]))
 
     @property
     def log_ratio(self) -> Density:

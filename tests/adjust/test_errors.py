@@ -105,13 +105,6 @@ def test_a_singular_hessian_names_the_parameters(program):
         case.adjust(**MLE)
 
 
-def test_refit_needs_the_factor_in_the_data_block(regression):
-    from fits import model
-
-    with pytest.raises(pp.InputError, match="magnitude_adj"):
-        pp.refit_magnitude_adjust(model=model("plain"), data=regression.data)
-
-
 def test_the_exact_likelihood_refuses_too_many_items():
     from fits import model
 

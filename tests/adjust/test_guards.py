@@ -122,8 +122,8 @@ def test_weights_left_out_of_log_lik(weights):
     with pytest.raises(pp.InputError, match="not what was fitted"):
         fitted("glm", data).adjust()
     case = fitted("plain", data)
-    with pytest.warns(pp.PseudopostWarning, match=r"uses the data `w`.*`lik_scale=`"):
-        assert keeps_spread(case.adjust())
+    with pytest.raises(pp.InputError, match=r"not what was fitted.*\(plain.stan, line 19\)"):
+        case.adjust()
     assert keeps_spread(case.adjust(with_model=False))
 
 

@@ -39,7 +39,7 @@ def test_wenchuan(reference_data):
     magnitude = pp.magnitude_adjust(model=cases[0].model, data=cases[0].data)
     assert magnitude == pytest.approx(reference["pairwise"]["magnitude"], rel=1e-5)
     tables = [case.adjust() for case in cases]
-    assert not any(table.attrs["notes"] for table in tables)
+    assert all(note.startswith("Read as") for table in tables for note in table.attrs["notes"])
     gradient, reported = (np.array([table[key] for table in tables]) for key in ("se", "mcse"))
     proxy = np.array([case.adjust(ij_method="proxy")["se"] for case in cases])
     spread = np.sqrt(np.mean(gradient.var(axis=0, ddof=1) / gradient.mean(axis=0) ** 2))

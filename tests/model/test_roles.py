@@ -68,7 +68,8 @@ def test_roles_beside_a_density(statement, expected):
     ("statement", "more", "expected"),
     [
         ("target += -N * log(sigma)", "", [L]),
-        ("target += -N * log(sigma)", "vector[N] each;", [D]),
+        ("target += -dot_self(each); target += -N * log(sigma)", "vector[N] each;", [P, L]),
+        ("target += -dot_self(each / sigma); target += -N * log(sigma)", "vector[N] each;", [P, D]),
         ("target += -sum(exp(mu * x))", "", [D]),
         ("target += -dot_self(each) / tau - N * log(tau)", "vector[N] each;", [P, P]),
         ("target += -dot_self(y - mu) - dot_self(beta) - N * log(sigma)", "", [L, P, L]),
@@ -127,5 +128,5 @@ def test_bare_losses_need_their_outcomes_named():
     data |= {"prior_mean": [0], "prior_sd": [1], "rate": 1, "rates": [1, 1]}
     data |= {"flat": 0, "forget_weights": 0}
     assert pp.explain_model(SHARED / "plain.stan", data).role.tolist() == ["likelihood", "prior"]
-    with pytest.raises(pp.InputError, match=r"plain.stan, line 20\).*`observed=`, from: X, .*y"):
+    with pytest.raises(pp.InputError, match=r"plain.stan, line 19\).*`observed=`, from: X, .*y"):
         pp.explain_model(SHARED / "plain.stan", data, name_lli=None)

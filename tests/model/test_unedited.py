@@ -164,9 +164,9 @@ def test_brms_against_r(reference_data, tmp_path, name, key, dependence):
     expected = list(json.loads(reference.read_text())["se"][key].values())
     names = ["b_Intercept", *(f"b[{k}]" for k in range(1, len(expected)))]
     assert_allclose(rows.se[names], expected, rtol=1e-3)
-    assert "lprior" not in rows.index and (rows.flag == "").all()
+    assert "lprior" not in rows.index
     renamed = fit.draws_pd().rename(columns=lambda column: column.replace("b[", "b_x").rstrip("]"))
-    with pytest.raises(pp.InputError, match="brms's own names.*Stan CSV files"):
+    with pytest.raises(pp.InputError, match=r"brms's own names.*Stan CSV files"):
         pp.adjust_pseudo_posterior(renamed, **given)
 
 

@@ -17,6 +17,7 @@ from model.forms import (
     hit,
     mu,
     opened,
+    order,
     sigma,
     w,
     y,
@@ -27,6 +28,7 @@ from scipy import special, stats
 from scipy.stats import norm, poisson
 
 import pseudopost_py as pp
+from pseudopost_py.adjust.dependence import kernel_for
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 
@@ -87,12 +89,30 @@ LOSSES = {
     "a conditional logit": (7, by_group(y * mu) - np.log(by_group(np.exp(mu)))),
     "a sufficient statistic in the model block": (8, y * a - np.exp(a)),
 }
+SEEN = np.sort(order[:7])
+FILLED = np.r_[y[0], a, y[2:4], b, y[5:]]
+IDIOMS = {
+    "counts of rows times their density": (
+        1,
+        np.where(
+            count == 1, special.log_expit(a), special.log_expit(-a) + poisson.logpmf(count, sigma)
+        ),
+    ),
+    "some rows, truncated by hand": (2, (NORMAL - norm.logsf(-3, mu, sigma))[SEEN]),
+    "the other rows censored": (3, np.r_[NORMAL[SEEN], norm.logsf(3, mu, sigma)[order[7:]]]),
+    "map_rect": (4, norm.logpdf(y, a, sigma)),
+    "ragged arrays": (5, norm.logpdf(y, a + b * np.repeat([1, 2, 3], LENGTHS), sigma)),
+    "a function that gives a vector of terms": (6, w * NORMAL),
+    "a while loop, and a conditional": (7, np.where(count == 1, NORMAL, norm.logsf(y, mu, sigma))),
+    "missing values filled in": (8, norm.logpdf(FILLED, mu, sigma)),
+}
 CASES = [("densities", None, *case) for case in DENSITIES.values()]
 CASES += [("losses", "y", *case) for case in LOSSES.values()]
+CASES += [("idioms", None, *case) for case in IDIOMS.values()]
 
 
 @pytest.mark.parametrize(
-    ("program", "observed", "form", "expected"), CASES, ids=[*DENSITIES, *LOSSES]
+    ("program", "observed", "form", "expected"), CASES, ids=[*DENSITIES, *LOSSES, *IDIOMS]
 )
 def test_units_are_those_on_paper(program, observed, form, expected):
     with opened(program, form, observed=observed) as model:
@@ -118,6 +138,8 @@ def test_weighted_terms_add_up_to_the_original_density_and_gradient(form):
     [
         ("densities", None, 21, r"multi_normal.*line \d+\) is one term of all the rows of y"),
         ("densities", None, 22, "ties all the rows together"),
+        ("idioms", None, 9, "hmm_marginal.* is one term of all the rows of y"),
+        ("idioms", None, 10, "belongs to no one row"),
         ("losses", "y", 9, r"total \* a.* all the rows of y"),
     ],
 )
@@ -130,11 +152,19 @@ def test_a_likelihood_without_units_says_why(program, observed, form, reason):
 
 
 def test_a_term_that_could_be_either_is_refused_until_it_is_named():
-    with opened("losses", 10, observed="y") as model:
-        with pytest.raises(pp.InputError, match=r"-sum\(exp\(mu\)\).*observed=\['y', 'x'\]"):
-            model.checked()
+    unclear = pytest.raises(pp.InputError, match=r"-sum\(exp\(mu\)\).*observed=\['y', 'x'\]")
+    with opened("losses", 10, observed="y") as model, unclear:
+        model.checked()
     with opened("losses", 10, observed=["x", "y"]) as model:
         assert_allclose(model.pointwise.at(POINT)[0], y * mu - np.exp(mu))
+
+
+def test_ids_are_refused_where_the_units_are_out_of_row_order():
+    with (
+        opened("idioms", 3) as model,
+        pytest.raises(pp.InputError, match="not the order of the data"),
+    ):
+        kernel_for(pp.Cluster(np.arange(N) // 2), (N,), "log-likelihood", model.pointwise)
 
 
 def table_case(n, p):

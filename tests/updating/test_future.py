@@ -32,6 +32,18 @@ def test_forecasts_equal_the_closed_form(ahead, exact, start):
     assert (table.pareto_k[~table.refit].iloc[1:] < 0.7).all()
 
 
+def test_forecasts_from_the_model_block_are_those_of_its_log_lik():
+    y = np.random.default_rng(0).normal(size=60)
+    data = {"N": 60, "P": 2, "y": y, "prior_location": 0, "prior_scale": 2}
+    options = {"model": model("autoregression"), "data": data, "size": "N", "start": 30, "ahead": 2}
+    derived, declared = (
+        pp.leave_future_out(name_lli=None, **options),
+        pp.leave_future_out(**options),
+    )
+    pd.testing.assert_frame_equal(derived.pointwise, declared.pointwise)
+    assert "60 units: the rows of y" in derived.notes[-1]
+
+
 def test_lake_huron(reference_data):
     level = pd.read_csv(reference_data / "lake_huron" / "data.csv").level.to_numpy()
     data = {"N": 98, "P": 4, "y": level, "prior_location": 579, "prior_scale": 2.5}
@@ -47,7 +59,7 @@ def test_programs_that_cannot_forecast_are_refused():
     centred = regression_data(40, 0, centre=1)
     with pytest.raises(pp.InputError, match="would use the future"):
         pp.leave_future_out(model=model("regression"), data=centred, size="N", start=10)
-    with pytest.raises(pp.InputError, match="no `log_lik`"):
+    with pytest.raises(pp.InputError, match="Marginalise the latent states"):
         pp.leave_future_out(model=model("groups"), data=groups_data(9, 0), size="J", start=5)
     with pytest.raises(pp.InputError, match="there are 40 rows"):
         pp.leave_future_out(model=model("regression"), data=centred, size="N", start=40)

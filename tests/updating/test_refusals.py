@@ -1,4 +1,8 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
+from fits import NORMAL_UNIT, fitted, glm_data, heteroskedastic
 from updating.cases import (
     conjugate_data,
     exact_draws,
@@ -9,6 +13,7 @@ from updating.cases import (
 )
 
 import pseudopost_py as pp
+from pseudopost_py.draws import InMemory, as_draws
 
 OLD = conjugate_data(50)
 
@@ -23,7 +28,6 @@ OLD = conjugate_data(50)
         ({"new_data": OLD, "method": "mcmc"}, "Choose from"),
         ({"data": OLD, "all_data": OLD, "method": "normal"}, "count twice"),
         ({"new_data": OLD | {"N": 3}}, "Stan rejected `new_data`"),
-        ({"new_data": OLD, "shared": ["mu", "rate"]}, "removes the prior of p, share"),
         ({"new_data": OLD, "draws": 10.5}, "`draws` must be"),
         ({"new_data": OLD, "family": "t", "df": 2}, "must exceed 2"),
         ({"new_data": OLD, "params": "nothing"}, "Unknown name"),
@@ -37,20 +41,45 @@ def test_bad_calls(options, message):
 def test_data_that_the_fit_did_not_see():
     other = conjugate_data(200)
     options = {"model": model("conjugate"), "data": other, "all_data": other}
-    with pytest.raises(pp.InputError, match="not the model and data that it saw"):
+    with pytest.raises(pp.InputError, match="do not match the fit"):
         pp.update_posterior(stan_fit("conjugate", OLD, 400), **options)
     with pytest.warns(pp.PseudopostWarning, match="do not look like"):
         pp.update_posterior(exact_draws(OLD), **options)
 
 
-def test_a_prior_that_cannot_be_switched_off():
-    fit, options = stan_fit("regression", regression_data(50, 0)), {"model": model("regression")}
-    with pytest.raises(pp.InputError, match=r"cannot be switched off.*use_priors"):
-        pp.update_posterior(fit, new_data=regression_data(5, 1), method="normal", **options)
-    with pytest.raises(pp.InputError, match=r"Pareto k is.*cannot be switched off"):
-        pp.update_posterior(fit, new_data=regression_data(500, 1, slope=3), **options)
-    with pytest.raises(pp.InputError, match="no `log_lik`"):
-        pp.update_posterior(fit, new_data=regression_data(5, 1), name_lli=None, **options)
+def test_a_global_parameter_that_is_not_shared_is_pointed_out():
+    with pytest.warns(pp.PseudopostWarning, match="omits p, share"):
+        pp.update_posterior(
+            exact_draws(OLD), model=model("conjugate"), new_data=OLD, shared=["mu", "rate"]
+        )
+
+
+def test_weights_that_log_lik_leaves_out_are_refused_or_used():
+    X, y = heteroskedastic(220)
+    weights = np.r_[np.ones(200), np.linspace(0.5, 2, 20)]
+    old, new = (
+        glm_data(X[s], y[s], NORMAL_UNIT, w=weights[s], forget_weights=1)
+        for s in (slice(200), slice(200, None))
+    )
+    case = fitted("plain", old, draws=4000)
+    with pytest.raises(pp.InputError, match=r"not what was fitted.*plain.stan, line 19"):
+        pp.update_posterior(case.fit, model=case.model, new_data=new)
+    result = pp.update_posterior(
+        case.fit, model=case.model, new_data=new, name_lli=None, observed="y"
+    )
+    expected = np.linalg.solve(X.T * weights @ X, X.T * weights @ y)
+    assert (np.abs(result.table.est - expected) < 4.5 * result.diagnostics["mcse"].to_numpy()).all()
+
+
+def test_an_lp_from_before_the_new_simplex_transform_is_not_compared():
+    draws = as_draws(stan_fit("conjugate", OLD, 2000))
+    values = draws.store.columns(np.arange(len(draws.names))).copy()
+    values[:, draws.names.position["lp__"]] += np.log(draws.values("share[1]")[:, 0])
+    draws = replace(draws, store=InMemory(values))
+    options = {"model": model("conjugate"), "data": OLD, "all_data": OLD}
+    assert pp.update_posterior(replace(draws, stan_version=(2, 36, 0)), **options).method == "psis"
+    with pytest.raises(pp.InputError, match="do not match the fit"):
+        pp.update_posterior(draws, **options)
 
 
 def test_a_program_that_centres_its_data():
@@ -62,7 +91,8 @@ def test_a_program_that_centres_its_data():
 
 
 @pytest.mark.parametrize(
-    ("groups", "message"), [(6, "density of a stays"), (7, "`a` changes shape.*`shared`")]
+    ("groups", "message"),
+    [(6, "`a` has a value for each row.*`shared`"), (7, "`a` changes shape.*`shared`")],
 )
 def test_new_groups_without_shared(groups, message):
     fit = stan_fit("groups", groups_data(6, 0), 400)

@@ -55,6 +55,6 @@ def test_saved_lprior_and_log_lik_need_no_model_or_switch():
     np.testing.assert_allclose(alone.iloc[:, 1:5], with_model.iloc[:, 1:5], atol=1e-4)
     assert_normal(pp.power_scale(fit, prior=1.5, **given), *regression_posterior(data, 1.5))
     with pytest.raises(pp.ComputationError, match="Pareto k"):
-        pp.power_scale(fit, likelihood=200, prior=500, **given)
+        pp.power_scale(fit, likelihood=200, prior=500, method="psis", **given)
     with pytest.raises(pp.InputError, match="no `lprior`"):
         pp.power_sensitivity(exact_draws(conjugate_data(5)))

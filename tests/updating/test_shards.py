@@ -9,6 +9,7 @@ import pytest
 from updating.cases import (
     GLOBALS,
     assert_exact,
+    assert_normal,
     by_groups,
     conjugate_data,
     gaps,
@@ -17,6 +18,7 @@ from updating.cases import (
     joined,
     model,
     regression_data,
+    regression_posterior,
     rms,
     stan_fit,
 )
@@ -141,13 +143,10 @@ def test_bad_shards_are_refused_by_name():
 
 
 def test_programs_that_cannot_be_sharded_are_refused():
-    with pytest.raises(pp.InputError, match=r"cannot be switched off.*use_priors"):
-        pp.fit_shards([regression_data(20, 0)] * 2, model=model("regression"))
     data, other = pp.simulate_groups(4, 5), pp.simulate_groups(4, 5, beta=[1, 2])
     for shards, shared, message in [
         ([data, other], GLOBALS, r"differ in shape.*shard 2.*`beta`"),
-        ([data, data], None, r"density of z stays.*shared=\['mu', 'tau', 'beta'\]"),
-        ([data, data], ["mu", "beta"], "removes the prior of tau"),
+        ([data, data], None, r"random effects z.*shared=\['mu', 'tau', 'beta'\]"),
         ([data, data], ["alpha"], "parameters block"),
     ]:
         with pytest.raises(pp.InputError, match=message):
@@ -155,5 +154,9 @@ def test_programs_that_cannot_be_sharded_are_refused():
     bounded = [groups_data(5, 0, tau_max=top) for top in (3.0, 4.0)]
     with pytest.raises(pp.InputError, match="`tau` has other constraints"):
         pp.fit_shards(bounded, model=model("groups"), shared=["mu", "tau"])
-    with pytest.raises(pp.InputError, match="Jacobian"):
-        pp.fit_shards([bounded[0] | {"scaled": 1}] * 2, model=model("groups"), shared=["mu", "tau"])
+
+
+def test_a_program_with_no_switch_counts_its_prior_once():
+    data = regression_data(40, 0)
+    result = pp.fit_shards(pp.split_data(data, 4, size="N"), model=model("regression"))
+    assert_normal(result, *regression_posterior(data))

@@ -141,7 +141,9 @@ def _by_group(model: "Model") -> Agreement | None:
 def _refusal(model: "Model", total: Floats) -> InputError:
     """Name the statements that `log_lik` gives another weight than the rest of the likelihood."""
     sites, count = model.sites(model.runs), model.declared.size if model.declared else 0
-    left_out = {name for name in _left_out(model) if np.size(model.program.data.get(name)) >= count}
+    left_out = {
+        name for name in _left_out(model) if np.size(model.program.data.get(name, ())) >= count
+    }
     statements = list(dict.fromkeys(site.statement for site in sites))
     members = [[site for site in sites if site.statement is each] for each in statements]
     columns = np.column_stack(

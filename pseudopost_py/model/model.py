@@ -10,16 +10,23 @@ import numpy as np
 from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.language.flow import Flow, Names, union
-from pseudopost_py.language.outcomes import left_side, running
+from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading, read
 from pseudopost_py.language.rewrite import Rewrite
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.compiling import R_CONVENTIONS, load_program
-from pseudopost_py.model.declared import Agreement, agreement, held_by_log_lik
+from pseudopost_py.model.declared import Agreement, agreement
+from pseudopost_py.model.likelihood import (
+    NoLikelihood,
+    find_roles,
+    no_likelihood,
+    observed_in,
+    unclear,
+)
+from pseudopost_py.model.placement import NoUnits
 from pseudopost_py.model.pointwise import Declared, Derived, Pointwise
-from pseudopost_py.model.roles import Role, Roles
 from pseudopost_py.model.traced import Traced
-from pseudopost_py.model.units import NoUnits, find_units
+from pseudopost_py.model.units import find_units
 from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import Program, RejectedRow
@@ -31,15 +38,11 @@ ObservedLike = str | Sequence[str] | None
 POINTS = 16
 """At how many points identities between sums of terms are checked."""
 
-# Where no draws are at hand, points are sought as Stan seeks its initial values, nearest first.
-_RADII = (0.5, 2.0, 0.01)
-_TRIES = 4 * POINTS
+# Where no draws are at hand, points are sought as Stan seeks its initial values, around zero and
+# then around the first one found. Each search has its radius and its number of tries.
+_SEARCHES = ((0.5, POINTS), (2.0, 100), (0.01, 100))
 # Sums of the same terms in another order agree to this share of their size.
 _ARITHMETIC = 1e-9
-
-
-class NoLikelihood(InputError):
-    """No term of the likelihood runs on these data."""
 
 
 class Model:
@@ -140,11 +143,8 @@ class Model:
         """Unconstrained points where the density is finite, if any can be found."""
         rng, size, whole = np.random.default_rng(0), self.program.size, Target([Term(self.program)])
         found = np.empty((0, size))
-        for radius in _RADII:
-            centre = found[0] if len(found) else 0
-            u = centre + rng.uniform(
-                -radius, radius, (POINTS if radius == _RADII[0] else _TRIES, size)
-            )
+        for radius, tries in _SEARCHES:
+            u = (found[0] if len(found) else 0) + rng.uniform(-radius, radius, (tries, size))
             found = np.vstack([found, u[np.isfinite(whole.log_density(u, strict=False))]])
             if len(found) >= POINTS:
                 break
@@ -208,90 +208,20 @@ class Model:
 
     @cached_property
     def observed(self) -> Names:
-        """The observed variables. For bare losses, `log_lik` or R's `use_priors` shows them."""
-        reading = self.reading
-        if reading.observed.names or reading.named:
-            return reading.observed.names
-        unswitched = np.array(["use_priors" not in s.flow.data for s in self.rewrite.sites], bool)
-        bare = np.array([not site.densities for site in self.rewrite.sites], bool)
-        if self.declared:
-            flow = reading.variables[self.declared.name].flow
-        elif self.saved is not None or not unswitched.all():
-            flow = self.flow(unswitched & bare)
-        else:
-            return frozenset()
-        return flow.data & reading.containers or flow.values - set(R_CONVENTIONS)
+        return observed_in(self)
 
     @cached_property
     def roles(self) -> tuple[Bools, Bools]:
         """Which sites are known to be likelihood, and which of the others are in doubt."""
-        self._refuse_jacobians_of_outcomes()
-        sites = self.rewrite.sites
-        roles = Roles(self.reading, sites, self.sites(self.runs), self.observed)
-        chosen, doubtful = (
-            np.array([roles.of[site] is role for site in sites], bool)
-            for role in (Role.LIKELIHOOD, Role.DOUBT)
-        )
-        doubtful &= self.runs | [bool(site.statement.flow.parameters) for site in sites]
-        if doubtful.any() and self.declared_total is not None:
-            chosen |= held_by_log_lik(self, chosen, doubtful)
-            doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
-        if not ((chosen & self.runs).any() or (self._has_no_rows() and not doubtful.any())):
-            raise self._no_likelihood()
-        return chosen, doubtful
+        return find_roles(self)
 
     @property
     def likelihood(self) -> Bools:
         """Which sites are likelihood; the others are prior. Refuses a program that is unclear."""
         chosen, doubtful = self.roles
         if doubtful.any():
-            raise self._unclear(doubtful)
+            raise unclear(self, doubtful)
         return chosen
-
-    def _refuse_jacobians_of_outcomes(self) -> None:
-        for node in running(self.reading.blocks):
-            is_jacobian = node.kind == "increment" and node.name == "jacobian"
-            if is_jacobian and node.children[0].flow.elementwise & self.observed:
-                raise InputError(
-                    f"{self.reading.quoted(node)} depends on the outcome, so it is part of the "
-                    "likelihood. Add it to `target` in the model block."
-                )
-
-    def _has_no_rows(self) -> bool:
-        """Say whether the data are an empty batch, which rightly has no likelihood."""
-        used = union(*(site.flow for site in self.rewrite.sites)).data & self.reading.containers
-        empty = {name for name in used if not np.size(self.program.data.get(name, ()))}
-        return bool(empty) and (self.observed or self.flow(self.runs).data & used) <= empty
-
-    def _no_likelihood(self) -> InputError:
-        bare = self.runs & [not site.densities for site in self.rewrite.sites]
-        data = self.flow(self.runs if self.observed else bare).data
-        candidates = sorted(data & self.reading.containers or data)
-        if self.observed or not candidates:
-            return NoLikelihood(
-                f"On these data the model has no likelihood: no term that runs depends on "
-                f"{listing(sorted(self.observed)) or 'an observation'}. Is it switched off, as by "
-                "brms's `prior_only`?"
-            )
-        sites = [site for site in self.sites(bare) if site.flow.data & set(candidates)]
-        return InputError(
-            f"No data are on the left of a density, so it is unclear what {self.quoted(sites)} "
-            f"observes. Name the outcomes with `observed=`, from: {listing(candidates)}."
-        )
-
-    def _unclear(self, doubtful: Bools) -> InputError:
-        flow, observed = self.flow(doubtful), sorted(self.observed)
-        others = sorted(
-            (flow.data & self.reading.containers or flow.counts or flow.values) - self.observed
-        )
-        as_likelihood = f"pass `observed={[*observed, *others]}`"
-        as_prior = "write it as a density of the parameters"
-        if not self.reading.named and others:
-            as_prior = f"pass `observed={observed}`"
-        return InputError(
-            f"It is unclear whether {self.quoted(self.sites(doubtful))} is likelihood or prior. If "
-            f"it is likelihood, {as_likelihood}. If it is prior, {as_prior}."
-        )
 
     def outcomes_of(self, site: Site) -> list[str]:
         """Name the observed variables that a site's terms are of."""
@@ -327,7 +257,7 @@ class Model:
         """The units that the model block implies. Raises `NoUnits` if there are none."""
         sites = self.likelihood
         if not (sites & self.runs).any():
-            raise self._no_likelihood()
+            raise no_likelihood(self)
         if not self.rewrite.fine:
             raise NoUnits(
                 "The program could not be split into single terms. Give it a `log_lik` with an "

@@ -1,25 +1,18 @@
-"""Gather the likelihood's terms into units. docs/programs.md states the rules."""
+"""Gather the likelihood's terms into units."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats, Ints
-from pseudopost_py.errors import InputError, listing
-from pseudopost_py.language import provenance
-from pseudopost_py.language.flow import union
+from pseudopost_py.errors import listing
 from pseudopost_py.language.reading import Reading
-from pseudopost_py.language.sites import Site
-from pseudopost_py.model.cells import Cells, Sample, numbered
+from pseudopost_py.model.cells import Sample, numbered
+from pseudopost_py.model.placement import NoUnits, Placement
 from pseudopost_py.model.traced import Traced
 from pseudopost_py.stan.program import Fold
-
-UNPLACED = -1
-
-
-class NoUnits(InputError):
-    """The likelihood does not come apart into units."""
 
 
 class Units(NamedTuple):
@@ -47,364 +40,77 @@ class Units(NamedTuple):
 def find_units(traced: Traced, reading: Reading, sites: Bools, data: Mapping[str, Any]) -> Units:
     """Return the units of the terms of `sites`, or raise `NoUnits` with the reason."""
     try:
-        return _Gathering(traced, numbered(traced.shapes), reading, sites, data).units()
-    except NoUnits as refusal:
-        if all(len(shape) == 1 for shape in traced.shapes.values()):
-            raise
+        return _units(Placement(traced, numbered(traced.shapes), reading, sites, data))
+    except NoUnits:
         # The columns of a tall table may be multivariate outcomes.
-        gathering = _Gathering(traced, numbered(traced.shapes, by_cell=True), reading, sites, data)
-        if not gathering.are_multivariate():
-            raise
-        try:
-            return gathering.units()
-        except NoUnits:
-            raise refusal from None
+        if any(len(shape) > 1 for shape in traced.shapes.values()):
+            by_cell = Placement(traced, numbered(traced.shapes, by_cell=True), reading, sites, data)
+            with suppress(NoUnits):
+                if by_cell.are_multivariate():
+                    return _units(by_cell)
+        raise
 
 
-class _Gathering:
-    """A graph whose nodes are the rows, and such units as are no row. Its components are the units.
+def _units(placement: Placement) -> Units:
+    placement.place_terms()
+    table, rows = _table_of_cells(placement), placement.cells.rows
+    used = np.arange(rows) if table else placement.used()
+    term, node, share = _shares(placement, used)
+    component = _components(placement.node_count, placement.links)
+    grouped = placement.grouped or len(np.unique(component[used])) < len(used)
+    # Groups come in the order in which the program takes them, and rows in their own.
+    order = component[node] if grouped else used
+    labels = order[np.sort(np.unique(order, return_index=True)[1])]
+    if len(labels) < 2:
+        problem = "ties all the rows together" if grouped else "has a single row"
+        raise placement.refusal(placement.sites[placement.terms.site[0]], problem)
+    unit = np.empty(placement.node_count, np.intp)
+    unit[labels] = np.arange(len(labels))
+    shares = np.column_stack([placement.terms.position[term], unit[component[node]], share])
+    kind = "groups of rows" if grouped else "cells" if table else "rows"
+    samples = (sample for sample in placement.cells.samples if len(_within(sample, used)))
+    parts = [f"the {kind} of {' and '.join(sample.outcomes)}" for sample in samples]
+    return Units(
+        Fold(placement.listed, shares),
+        shape=table.shape if table else (len(labels),),
+        kept=None if grouped or placement.others else np.isin(np.arange(rows), used),
+        description=", then ".join([*parts, *dict.fromkeys(placement.others)]),
+        in_order=not placement.others or int((used < rows).sum()) == rows,
+    )
 
-    Each term is given a `node`, or is shared out among several in `shared`.
-    """
 
-    def __init__(
-        self, traced: Traced, cells: Cells, reading: Reading, sites: Bools, data: Mapping[str, Any]
-    ) -> None:
-        self.cells, self.reading, self.data = cells, reading, data
-        self.sites, self.replay = traced.rewrite.sites, traced.replay(cells)
-        self.terms, self.listed = traced.terms(self.replay, sites)
-        self.node = np.full(len(self.terms.site), UNPLACED)
-        self.done = np.zeros(len(self.node), bool)
-        self.node_count = cells.rows
-        self.links: list[tuple[Ints, Ints]] = []
-        self.shared: list[tuple[Ints, Ints, Floats]] = []
-        self.spread: list[tuple[int, Sample | None]] = []
-        self.others: list[str] = []
-        self.spanning = False
-
-    def are_multivariate(self) -> bool:
-        """Say whether every term is a density of several cells."""
-        first, last = -self.terms.own[:, 0], self.terms.own[:, 1]
-        densities = all(site.expression.is_density for site, _ in self._by_site(~self.done))
-        return densities and bool((first < last).all())
-
-    def units(self) -> Units:
-        self._refuse_repeated_cells()
-        self._share_tallies()
-        self._by_own_cells()
-        self._by_position()
-        self._by_condition()
-        self._by_iteration()
-        self._outside_loops()
-        return self._assembled()
-
-    def _by_site(self, among: Bools) -> list[tuple[Site, Ints]]:
-        numbers = np.unique(self.terms.site[among])
-        return [(self.sites[n], np.flatnonzero(among & (self.terms.site == n))) for n in numbers]
-
-    def _place(self, terms: Ints | Bools | int, nodes: Ints | int) -> None:
-        self.node[terms], self.done[terms] = nodes, True
-
-    def _new_nodes(self, count: int) -> int:
-        self.node_count += count
-        return self.node_count - count
-
-    def _rows(self, of: Ints) -> tuple[Ints, Ints]:
-        """Return the first and last row of each provenance; the last is negative if it has none."""
-        span = provenance.span(of)
-        return -span[..., 0] // self.cells.per_row, span[..., 1] // self.cells.per_row
-
-    def _refusal(self, site: Site, problem: str) -> NoUnits:
-        return NoUnits(
-            f"{self.reading.quoted(site.statement)} {problem}, so the likelihood has no "
-            "independent units. If the data do have such units, give the program a `log_lik` with "
-            "an entry for each. It can be updated and power-scaled as it is."
-        )
-
-    def _refuse_repeated_cells(self) -> None:
-        """Copies of a response may be several people who gave it, or one person's pairs."""
-        for site, _ in () if self.reading.named else self._by_site(~self.done):
-            copy = site.expression.children[0].root if site.expression.is_density else None
-            if (
-                copy is None
-                or copy.block != "transformed data"
-                or copy not in self.replay.variables
-            ):
-                continue
-            first, last = self.replay.variables[copy].reshape(-1, 4)[:, :2].T
-            cells = last[(last >= 0) & (last == -first)]
-            if len(np.unique(cells)) < len(cells):
-                sources = sorted(copy.flow.values & self.reading.observed.names)
-                raise InputError(
-                    f"The outcome of {self.reading.quoted(site.statement)} repeats values of "
-                    f"{listing(sources)}. If each copy is another unit, as when response patterns "
-                    f"are expanded by their counts, pass `observed={[copy.name]}`. If copies "
-                    f"belong to the unit that they came from, pass `observed={sources}`."
-                )
-
-    def _share_tallies(self) -> None:
-        """A term that is a count times a value goes to the rows that were counted."""
-        for number, emission in enumerate(self.terms.emissions):
-            if emission.tallied is None:
-                continue
-            variable, elements, totals = emission.tallied
-            terms, tallies = (
-                np.flatnonzero(self.terms.emission == number),
-                self.replay.tallies[variable],
-            )
-            element, amount, source = (np.array([t[k] for t in tallies]) for k in range(3))
-            first, last = self._rows(source.reshape(-1, 4))
-            added = np.bincount(element.astype(int), amount, elements.max() + 1)[elements]
-            cancels = np.isin(element[amount != 0], elements[totals == 0]).any()
-            if (first != last).any() or cancels or not np.allclose(added, totals):
-                continue
-            order = np.argsort(element, kind="stable")
-            starts, ends = np.searchsorted(element[order], [elements, elements + 1])
-            for term in terms[totals[self.terms.element[terms]] != 0]:
-                at = self.terms.element[term]
-                own = order[starts[at] : ends[at]]
-                self.shared.append((np.full(len(own), term), last[own], amount[own] / totals[at]))
-            self.done[terms] = True
-
-    def _with_siblings(self) -> Ints:
-        """Return the provenances, with the parts of a density that is written by hand made alike.
-
-        In `y[t] * eta - log1p_exp(eta)` the second part may depend on y[t − 1] alone, or on no
-        outcome. Parts are siblings if they are scalars of one pass of a loop, or elements in the
-        same place of one statement's containers.
-        """
-        terms, own = self.terms, self.terms.own.copy()
-        bare = np.array([not site.densities for site in self.sites])[terms.site]
-        placed = provenance.span(own)[:, 1] >= 0
-        takers = ~self.done & np.where(terms.length > 1, bare | ~placed, bare & placed)
-        if not takers.any():
-            return own
-        statements = {site.statement: site.number for site in self.sites}
-        statement = np.array([statements[site.statement] for site in self.sites])[terms.site]
-        statement[(terms.length == 1) & (terms.iteration > 0)] = -1
-        keys = np.column_stack([terms.iteration, statement, terms.length, terms.element])
-        order = np.lexsort(keys.T)
-        family = np.empty(len(own), np.intp)
-        family[order] = np.cumsum(np.r_[0, np.diff(keys[order], axis=0).any(axis=1)])
-        common = np.full((family.max() + 1, 4), provenance.ABSENT)
-        np.maximum.at(common, family[~self.done], own[~self.done])
-        own[takers] = common[family[takers]]
-        return own
-
-    def _by_own_cells(self) -> None:
-        """A term of several rows goes to the last, if it is the only one there to end in that cell.
-
-        That suits a group, and one step of a time series. Otherwise the terms overlap, as pairs
-        do, and the rows that they tie together are one unit.
-        """
-        own = self._with_siblings()
-        (first, last), cell = self._rows(own), provenance.span(own)[:, 1]
-        placed = ~self.done & (last >= 0)
-        self._place(placed, last[placed])
-        for site, terms in self._by_site(placed & (first < last)):
-            lows, highs, self.spanning = first[terms], last[terms], True
-            if (highs == highs[0]).all() and 2 * (highs[0] - lows.min() + 1) > self.cells.rows:
-                how = "is one term of" if len(terms) == 1 else "has terms that each depend on"
-                raise self._refusal(site, f"{how} all the rows of {self._outcomes_of(site)}")
-            order = np.argsort(lows)
-            if (highs[order][:-1] < lows[order][1:]).all():  # Blocks of consecutive rows
-                inner = np.concatenate([np.arange(*ends) for ends in zip(lows, highs, strict=True)])
-                self.links.append((inner, inner + 1))
-            elif len(np.unique(cell[terms])) < len(terms):
-                self.links.append((lows, highs))
-
-    def _outcomes_of(self, site: Site) -> str:
-        return listing(sorted(site.flow.data & self.reading.observed.names))
-
-    def _by_position(self) -> None:
-        """A vector of terms without cells is in the order of others, or of the rows, if as long.
-
-        Those others must be picked out by no index that the vector does not use too.
-        """
-        terms, containers = self.terms, self.reading.containers - self.reading.observed.names
-        leaders = self._by_site((self.node >= 0) & (terms.length > 1))
-        for site, chosen in self._by_site(~self.done & (terms.length > 1)):
-            for leader, led in leaders:
-                outcome = leader.expression.children[0] if leader.densities else leader.expression
-                if (outcome.flow.data - outcome.flow.values) & containers <= site.flow.data:
-                    self._follow(chosen[~self.done[chosen]], led)
-            chosen = chosen[~self.done[chosen]]
-            for sample in self.cells.samples if site.expression.type.rank < 2 else ():
-                alike = chosen[(terms.length[chosen] == sample.length) & (len(sample.shape) == 1)]
-                self._place(alike, sample.first + terms.element[alike])
-            rest = chosen[~self.done[chosen] & (terms.iteration[chosen] == 0)]
-            if len(rest) and site.densities:
-                self._place(rest, self._new_nodes(terms.length[rest].max()) + terms.element[rest])
-                self.others.append(f"the terms of line {self._line(site)}")
-
-    def _follow(self, terms: Ints, leaders: Ints) -> None:
-        """Place `terms` as the leaders in the same pass of a loop, and the same position, are."""
-        keys = np.column_stack([self.terms.iteration, self.terms.length, self.terms.element])
-        labels = np.unique(keys[np.r_[leaders, terms]], axis=0, return_inverse=True)[1].ravel()
-        nodes = np.full(labels.max() + 1, UNPLACED)
-        nodes[labels[: len(leaders)]] = self.node[leaders]
-        found = nodes[labels[len(leaders) :]]
-        self._place(terms[found >= 0], found[found >= 0])
-
-    def _line(self, site: Site) -> int:
-        return self.reading.source.place(site.statement.line).line
-
-    def _by_condition(self) -> None:
-        """A term under `if (y[i] == 0)` is of row i."""
-        first, last = self._rows(self.terms.context)
-        chosen = ~self.done & (first == last)
-        self._place(chosen, last[chosen])
-
-    def _counted_sample(self, site: Site) -> Sample | None:
-        """Return the sample whose every row has an equal part of a term like `-N * log(sigma)`."""
-        if site.flow.data & self.reading.containers:
-            return None
-        counts = site.route.flow.counts if site.densities else site.flow.counts
-        for sample in self.cells.samples:
-            sizes = [s for name in sample.outcomes for s in self.reading.variables[name].sizes]
-            own = counts <= union(*(size.flow for size in sizes)).counts
-            if own and any(len(sizes) == 1 or self.data[name] in sample.shape for name in counts):
-                return sample
+def _table_of_cells(placement: Placement) -> Sample | None:
+    """Return the table whose cells are the units, where nothing says which way its rows run."""
+    samples = placement.cells.samples
+    table = next((sample for sample in samples if len(sample.shape) > 1), None)
+    if table is None or placement.spanning or placement.links:
         return None
-
-    def _by_iteration(self) -> None:
-        """Join a term to the rows of the innermost pass of a loop that has any.
-
-        They then are one unit, as a stratum's rows are through its normaliser in a conditional
-        logit. A pass of an outermost loop that has no rows is a unit by itself.
-        """
-        if self.done.all():
-            return
-        iterations = self.replay.iterations
-        parent = np.array([each.parent for each in iterations])
-        least, most = np.full(len(parent), self.node_count), np.full(len(parent), UNPLACED)
-        placed = np.flatnonzero(self.node >= 0)
-        for above in _ancestors(self.terms.iteration[placed], parent):
-            np.minimum.at(least, above, self.node[placed])
-            np.maximum.at(most, above, self.node[placed])
-        within = self.terms.iteration.copy()
-        while (rising := (most[within] < 0) & (parent[within] > 0)).any():
-            within[rising] = parent[within[rising]]
-        for site, terms in self._by_site(~self.done & ((least != most)[within] | (within == 0))):
-            if sample := self._counted_sample(site):
-                self.spread += [(term, sample) for term in terms]
-                self.done[terms] = True
-        joining = ~self.done & (within > 0) & (most[within] >= 0)
-        self._place(joining, most[within[joining]])
-        tying = np.zeros(len(parent), bool)
-        tying[within[joining]] = (least != most)[within[joining]]
-        for above in _ancestors(self.terms.iteration[placed], parent) if tying.any() else ():
-            self.links.append((self.node[placed[tying[above]]], most[above[tying[above]]]))
-        self._as_passes(np.flatnonzero(~self.done & (within > 0)), within)
-
-    def _as_passes(self, terms: Ints, within: Ints) -> None:
-        """Loops of equal length share their rows, with each other and with outcomes as long."""
-        rows = {
-            sample.length: sample.first for sample in self.cells.samples if len(sample.shape) == 1
-        }
-        nodes: dict[object, int] = {}
-        for term, number in zip(terms.tolist(), within[terms].tolist(), strict=True):
-            each = self.replay.iterations[number]
-            if each.last in rows and each.value > 0:
-                self._place(term, rows[each.last] + each.value - 1)
-                continue
-            key = (each.last, each.value) if each.loop else number
-            if key not in nodes:
-                nodes[key] = self._new_nodes(1)
-            self._place(term, nodes[key])
-        for site in {
-            self.sites[n] for n in self.terms.site[terms[self.node[terms] >= self.cells.rows]]
-        }:
-            self.others.append(f"the passes of the loop around line {self._line(site)}")
-
-    def _outside_loops(self) -> None:
-        """What is left is a constant, a single observation, or some identical ones."""
-        singles: dict[object, int] = {}
-        for site, terms in self._by_site(~self.done):
-            counts, flow = site.route.flow.counts, site.flow
-            is_observation = site.densities or flow.values & self.reading.observed.names
-            if not flow.parameters:
-                self.spread += [(term, None) for term in terms]
-            elif flow.summaries or len(counts) > 1 or len(terms) > 1 or not is_observation:
-                raise self._refusal(site, "has a term that belongs to no one row")
-            elif counts and site.densities:  # As in `N_censored * normal_lccdf(U | mu, sigma)`
-                count = int(self.data[next(iter(counts))])
-                nodes = self._new_nodes(count) + np.arange(count)
-                self.shared.append((np.repeat(terms, count), nodes, np.ones(count) / count))
-                self.others.append(f"the {count} alike of line {self._line(site)}")
-            else:
-                if site.statement not in singles:
-                    singles[site.statement] = self._new_nodes(1)
-                    self.others.append(f"the single one of line {self._line(site)}")
-                self._place(terms, singles[site.statement])
-        if singles and len(singles) == len(self._used()):
-            problem = "has a single number for its outcome, or takes all the data in one term"
-            raise self._refusal(self.sites[self.terms.site[self.node.argmax()]], problem)
-
-    def _used(self) -> Ints:
-        """Return the nodes that have a term, or are linked to one."""
-        ends = [end for link in self.links for end in link]
-        nodes = [self.node[self.node >= 0], *(each[1] for each in self.shared), *ends]
-        return np.flatnonzero(np.bincount(np.concatenate(nodes), minlength=self.node_count))
-
-    def _assembled(self) -> Units:
-        used, samples = self._used(), self.cells.samples
-        tables = [sample for sample in samples if len(sample.shape) > 1]
-        is_table = bool(tables) and not (self.spanning or self.links)
-        if is_table and (len(samples) > 1 or self.node_count > self.cells.rows):
-            raise NoUnits(
-                f"{listing(tables[0].outcomes)} has shape {tables[0].shape}, so it is unclear "
-                "which entries are independent, and how they go with the other outcomes. Give the "
-                "program a `log_lik` with an entry for each independent unit."
-            )
-        used = np.arange(self.node_count) if is_table else used
-        placed = np.flatnonzero(self.node >= 0)
-        parts = [(placed, self.node[placed], np.ones(len(placed))), *self.shared]
-        sparse = self.spanning and 2 * len(used) <= self.cells.rows
-        for spread, sample in self.spread:
-            among = (
-                used
-                if sample is None
-                else used[(used >= sample.first) & (used < sample.first + sample.length)]
-            )
-            if not len(among) or (sample and sparse):
-                raise self._refusal(
-                    self.sites[self.terms.site[spread]], "has a term that belongs to no one row"
-                )
-            parts.append((np.full(len(among), spread), among, np.ones(len(among)) / len(among)))
-        term, node, share = map(np.concatenate, zip(*parts, strict=True))
-        component = _components(self.node_count, self.links)
-        grouped = sparse or len(np.unique(component[used])) < len(used)
-        # Groups come in the order in which the program takes them, and rows in their own.
-        order = component[node] if grouped else used
-        labels = order[np.sort(np.unique(order, return_index=True)[1])]
-        if len(labels) < 2:
-            problem = "ties all the rows together" if grouped else "has a single row"
-            raise self._refusal(self.sites[self.terms.site[0]], problem)
-        unit = np.empty(self.node_count, np.intp)
-        unit[labels] = np.arange(len(labels))
-        shares = np.column_stack([self.terms.position[term], unit[component[node]], share])
-        kept = None if grouped or self.others else np.isin(np.arange(self.cells.rows), used)
-        shape = tables[0].shape if is_table else (len(labels),)
-        in_order = not self.others or (used < self.cells.rows).sum() == self.cells.rows
-        description = self._described(used, grouped, is_table)
-        return Units(Fold(self.listed, shares), shape, kept, description, bool(in_order))
-
-    def _described(self, used: Ints, grouped: bool, is_table: bool) -> str:
-        kind = "groups of rows" if grouped else "cells" if is_table else "rows"
-        samples = [
-            s for s in self.cells.samples if ((used >= s.first) & (used < s.first + s.length)).any()
-        ]
-        parts = [f"the {kind} of {' and '.join(sample.outcomes)}" for sample in samples]
-        return ", then ".join([*parts, *sorted(set(self.others))])
+    if len(samples) > 1 or placement.others:
+        raise NoUnits(
+            f"{listing(table.outcomes)} has shape {table.shape}, so it is unclear which entries "
+            "are independent, and how they go with the other outcomes. Give the program a "
+            "`log_lik` with an entry for each independent unit."
+        )
+    return table
 
 
-def _ancestors(iterations: Ints, parent: Ints) -> list[Ints]:
-    """Return the iterations themselves, then their parents, and so on to the outermost loop."""
-    levels = [iterations]
-    while parent[levels[-1]].any():
-        levels.append(parent[levels[-1]])
-    return levels
+def _within(sample: Sample, nodes: Ints) -> Ints:
+    return nodes[(nodes >= sample.first) & (nodes < sample.first + sample.length)]
+
+
+def _shares(placement: Placement, used: Ints) -> tuple[Ints, Ints, Floats]:
+    """Return each (term, node, share), as three arrays."""
+    placed = np.flatnonzero(placement.node >= 0)
+    parts = [(placed, placement.node[placed], np.ones(len(placed))), *placement.shared]
+    for term, sample in placement.spread:
+        among = used if sample is None else _within(sample, used)
+        # Equal parts for each row would need the sizes of the groups, which are not known.
+        if not len(among) or (sample and placement.grouped and placement.unlinked):
+            site = placement.sites[placement.terms.site[term]]
+            raise placement.refusal(site, "has a term that belongs to no one row")
+        parts.append((np.full(len(among), term), among, np.ones(len(among)) / len(among)))
+    terms, nodes, shares = map(np.concatenate, zip(*parts, strict=True))
+    return terms, nodes, shares
 
 
 def _components(count: int, links: Sequence[tuple[Ints, Ints]]) -> Ints:

@@ -84,5 +84,8 @@ def test_the_manuals_makefile_runs(manual):
     Path("Makefile").write_text(manual("make")[0])
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(["make"], env=os.environ | {"PATH": path}, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert [line.partition(" as ")[0] for line in done.stderr.splitlines()] == [
+        "pseudopost: note: Read"
+    ]
     assert "| ij.quant | beta" in Path("results.md").read_text()

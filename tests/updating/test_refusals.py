@@ -68,7 +68,9 @@ def test_weights_that_log_lik_leaves_out_are_refused_or_used():
         case.fit, model=case.model, new_data=new, name_lli=None, observed="y"
     )
     expected = np.linalg.solve(X.T * weights @ X, X.T * weights @ y)
-    assert (np.abs(result.table.est - expected) < 4.5 * result.diagnostics["mcse"].to_numpy()).all()
+    assert (
+        np.abs(result.table.est[:3] - expected) < 4.5 * result.diagnostics["mcse"].to_numpy()[:3]
+    ).all()
 
 
 def test_an_lp_from_before_the_new_simplex_transform_is_not_compared():

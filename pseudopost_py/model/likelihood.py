@@ -1,0 +1,105 @@
+"""Settle which terms are the likelihood on given data, or refuse with what would settle it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pseudopost_py.arrays import Bools
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.language.flow import Names, union
+from pseudopost_py.language.outcomes import running
+from pseudopost_py.model.compiling import R_CONVENTIONS
+from pseudopost_py.model.declared import held_by_log_lik
+from pseudopost_py.model.roles import Role, Roles
+
+if TYPE_CHECKING:
+    from pseudopost_py.model.model import Model
+
+
+class NoLikelihood(InputError):
+    """No term of the likelihood runs on these data."""
+
+
+def observed_in(model: "Model") -> Names:
+    """Return the observed variables. For bare losses, `log_lik` or R's `use_priors` shows them."""
+    reading = model.reading
+    if reading.observed.names or reading.named:
+        return reading.observed.names
+    unswitched = np.array(["use_priors" not in s.flow.data for s in model.rewrite.sites], bool)
+    bare = np.array([not site.densities for site in model.rewrite.sites], bool)
+    if model.declared:
+        flow = reading.variables[model.declared.name].flow
+    elif model.saved is not None or not unswitched.all():
+        flow = model.flow(unswitched & bare)
+    else:
+        return frozenset()
+    return flow.data & reading.containers or flow.values - set(R_CONVENTIONS)
+
+
+def find_roles(model: "Model") -> tuple[Bools, Bools]:
+    """Return which sites are known to be likelihood, and which of the others are in doubt."""
+    _refuse_jacobians_of_outcomes(model)
+    sites = model.rewrite.sites
+    roles = Roles(model.reading, sites, model.sites(model.runs), model.observed)
+    chosen, doubtful = (
+        np.array([roles.of[site] is role for site in sites], bool)
+        for role in (Role.LIKELIHOOD, Role.DOUBT)
+    )
+    doubtful &= model.runs | [bool(site.statement.flow.parameters) for site in sites]
+    if doubtful.any() and model.declared_total is not None:
+        chosen |= held_by_log_lik(model, chosen, doubtful)
+        doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
+    if not ((chosen & model.runs).any() or (_has_no_rows(model) and not doubtful.any())):
+        raise no_likelihood(model)
+    return chosen, doubtful
+
+
+def _refuse_jacobians_of_outcomes(model: "Model") -> None:
+    for node in running(model.reading.blocks):
+        is_jacobian = node.kind == "increment" and node.name == "jacobian"
+        if is_jacobian and node.children[0].flow.elementwise & model.observed:
+            raise InputError(
+                f"{model.reading.quoted(node)} depends on the outcome, so it is part of the "
+                "likelihood. Add it to `target` in the model block."
+            )
+
+
+def _has_no_rows(model: "Model") -> bool:
+    """Say whether the data are an empty batch, which rightly has no likelihood."""
+    used = union(*(site.flow for site in model.rewrite.sites)).data & model.reading.containers
+    empty = {name for name in used if not np.size(model.program.data.get(name, ()))}
+    return bool(empty) and (model.observed or model.flow(model.runs).data & used) <= empty
+
+
+def no_likelihood(model: "Model") -> InputError:
+    """Return the refusal of a program in which no term is known to be likelihood."""
+    bare = model.runs & [not site.densities for site in model.rewrite.sites]
+    data = model.flow(model.runs if model.observed else bare).data
+    candidates = sorted(data & model.reading.containers or data)
+    if model.observed or not candidates:
+        return NoLikelihood(
+            f"On these data the model has no likelihood: no term that runs depends on "
+            f"{listing(sorted(model.observed)) or 'an observation'}. Is it switched off, as by "
+            "brms's `prior_only`?"
+        )
+    sites = [site for site in model.sites(bare) if site.flow.data & set(candidates)]
+    return InputError(
+        f"No data are on the left of a density, so it is unclear what {model.quoted(sites)} "
+        f"observes. Name the outcomes with `observed=`, from: {listing(candidates)}."
+    )
+
+
+def unclear(model: "Model", doubtful: Bools) -> InputError:
+    """Return the refusal of terms that could be either, with the argument that settles them."""
+    flow, observed = model.flow(doubtful), sorted(model.observed)
+    others = sorted(
+        (flow.data & model.reading.containers or flow.counts or flow.values) - model.observed
+    )
+    as_likelihood = f"pass `observed={[*observed, *others]}`"
+    as_prior = "write it as a density of the parameters"
+    if not model.reading.named and others:
+        as_prior = f"pass `observed={observed}`"
+    return InputError(
+        f"It is unclear whether {model.quoted(model.sites(doubtful))} is likelihood or prior. If "
+        f"it is likelihood, {as_likelihood}. If it is prior, {as_prior}."
+    )

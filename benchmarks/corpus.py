@@ -22,7 +22,7 @@ from timing import shortest
 import pseudopost_py as pp
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.model import Model
-from pseudopost_py.model.placement import NoUnits
+from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.stan.target import Target, Term
 
 REFERENCE = Path(os.environ["PSEUDOPOST_REFERENCE_DATA"])

@@ -18,8 +18,8 @@ from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.model import identity
 from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.placement import NoUnits
 from pseudopost_py.model.pointwise import Derived, Pointwise
+from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.stan.data import DataLike

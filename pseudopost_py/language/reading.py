@@ -9,7 +9,6 @@ from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language.dataflow import follow
 from pseudopost_py.language.nodes import Node, Variable
 from pseudopost_py.language.outcomes import Observed, container_names, find_observed
-from pseudopost_py.language.parsing import parse
 from pseudopost_py.language.resolving import resolve
 from pseudopost_py.language.rewrite import Rewrite, rewrite
 from pseudopost_py.stan.cache import stanc_info
@@ -42,6 +41,8 @@ class Reading:
     """
 
     def __init__(self, source: Source, observed: tuple[str, ...] | None) -> None:
+        from pseudopost_py.language.parsing import parse  # Fits without a program need no Lark.
+
         stanc_info(source)  # Stan's own message is the better one for a faulty program.
         self.source, self.named = source, observed is not None
         with deep_recursion():

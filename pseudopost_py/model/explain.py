@@ -10,8 +10,8 @@ from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model import identity
 from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.placement import NoUnits
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Target, Term

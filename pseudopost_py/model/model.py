@@ -23,9 +23,8 @@ from pseudopost_py.model.likelihood import (
     observed_in,
     unclear,
 )
-from pseudopost_py.model.placement import NoUnits
 from pseudopost_py.model.pointwise import Declared, Derived, Pointwise
-from pseudopost_py.model.traced import Traced
+from pseudopost_py.model.traced import NoUnits, Traced
 from pseudopost_py.model.units import find_units
 from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.stan.data import DataLike, as_data

@@ -12,13 +12,9 @@ from pseudopost_py.language.flow import union
 from pseudopost_py.language.reading import Reading
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.cells import Cells, Sample
-from pseudopost_py.model.traced import Traced
+from pseudopost_py.model.traced import NoUnits, Traced
 
 UNPLACED = -1
-
-
-class NoUnits(InputError):
-    """The likelihood does not come apart into units."""
 
 
 class Placement:

@@ -67,11 +67,9 @@ def _rows_interact(model: Model, sites: Bools, name: str) -> bool:
             return _rows_interact(model.on(_repeated(model, count), "`data`"), sites, name)
         return False
     rows = np.moveaxis(np.asarray(model.program.data[name]), axis, 0)
-    whole, term, points = (
-        model.reading.variables[name].type.base == "int",
-        model.term(sites),
-        model.points[:3],
-    )
+    whole, term = model.reading.variables[name].type.base == "int", model.term(sites)
+    finite = np.isfinite(model.totals).all(axis=1)
+    points = model.points[np.argsort(~finite, kind="stable")[:3]]
 
     def density(changes: Mapping[int, Floats]) -> Floats:
         changed = rows.astype(int if whole else float)

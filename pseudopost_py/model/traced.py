@@ -7,12 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats, Ints
+from pseudopost_py.errors import InputError
 from pseudopost_py.language.provenance import overall
 from pseudopost_py.language.reading import deep_recursion
 from pseudopost_py.language.replay import Emission, Replay, outcome_shapes
 from pseudopost_py.language.rewrite import Rewrite
 from pseudopost_py.model.cells import Cells, numbered
 from pseudopost_py.stan.program import Program
+
+
+class NoUnits(InputError):
+    """The likelihood does not come apart into units."""
 
 
 class Terms(NamedTuple):
@@ -56,8 +61,14 @@ class Traced:
         self.shapes = {outcome: shape for outcome, shape in pairs if outcome.name in followed}
 
     def replay(self, cells: Cells) -> Replay:
-        with deep_recursion():
-            return Replay(self.rewrite.steps, self._log, cells.provenances, cells.per_row)
+        try:
+            with deep_recursion():
+                return Replay(self.rewrite.steps, self._log, cells.provenances, cells.per_row)
+        except (LookupError, ValueError) as error:  # Some operation has been given a wrong shape.
+            raise NoUnits(
+                "The rows of the outcomes could not be followed through the program. Give it a "
+                "`log_lik` with an entry for each independent unit."
+            ) from error
 
     @cached_property
     def counts(self) -> Ints:

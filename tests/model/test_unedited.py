@@ -114,6 +114,17 @@ def test_clusters_follow_the_rows_of_the_data_and_not_of_a_sorted_copy():
         pp.pointwise_log_lik(fit, **given | {"data": given["data"] | {"y": y[::-1]}})
 
 
+def test_the_refit_splits_a_statement_that_holds_both_roles():
+    _, given, X, y = regression(4)
+    refit = pp.refit_magnitude_adjust(magnitude=0.5, **given, **QUIET, sig_figs=12)
+    a, b, sigma = refit.a, refit.b, refit.sigma
+    total = stats.norm.logpdf(y, np.outer(a, X[:, 0]) + np.outer(b, X[:, 1]), sigma[:, None]).sum(
+        axis=1
+    )
+    rest = refit.lprior - (a**2 + b**2) / 2 + np.log(sigma)
+    assert np.ptp(refit.draws_pd()["lp__"] - rest - 0.5 * total / 4) < 1e-6
+
+
 def test_ids_may_include_the_rows_that_a_time_series_conditions_on():
     fit, given, _, y = regression(15)
     ids, X = np.r_[-1, np.arange(299) // 10], np.column_stack([np.ones(299), y[:-1]])

@@ -167,7 +167,7 @@ def _by_default(fit: Fit) -> list[str]:
 def _random(program: Program | None, names: Names, values: Floats) -> Bools:
     if program is None:
         return are_whole_numbers(values)
-    variables = read(program.source).variables
+    variables = read(program.source, None).variables
     return np.array([variables[variable_of(name)].flow.random for name in names])
 
 

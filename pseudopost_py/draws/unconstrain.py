@@ -153,7 +153,7 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
 
 def fixed_sums(program: Program) -> list[FixedSum]:
     """Return the simplexes, zero sums and unit norms that the parameters are declared with."""
-    found, variables = [], read(program.source).variables
+    found, variables = [], read(program.source, None).variables
     for name in declared_as(program, *_FIXED_SUMS):
         columns = program.parameters.variables[name]
         for slots, block in _containers(program.parameters.take(columns)):
@@ -168,7 +168,7 @@ def fixed_sums(program: Program) -> list[FixedSum]:
 
 def declared_as(program: Program, *types: str) -> list[str]:
     """Name the parameters that have elements and are, or hold, one of these constrained types."""
-    variables = read(program.source).variables
+    variables = read(program.source, None).variables
     return [
         name for name in program.parameters.variables if set(types) & set(variables[name].bases)
     ]

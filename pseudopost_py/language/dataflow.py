@@ -204,6 +204,9 @@ def _arithmetic(flow: Flow) -> Flow:
 def _built_in(node: Node, flows: list[Flow]) -> Flow:
     if node.kind == "call" and node.name in SIZES:
         return Flow(counts=flows[0].extents)
+    if node.kind == "call" and node.name in REARRANGEMENTS:
+        moved = REARRANGEMENTS[node.name][0]
+        flows = [*flows[:moved], *(flow.indirect() for flow in flows[moved:])]
     if node.type.rank and not is_elementwise(node):  # Plain integers are sizes and positions here.
         flows = [
             flow.indirect() if child.type == INT and flow.values <= flow.counts else flow

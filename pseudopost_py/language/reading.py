@@ -93,6 +93,6 @@ class Reading:
 
 
 @lru_cache(maxsize=64)
-def read(source: Source, observed: tuple[str, ...] | None = None) -> Reading:
+def read(source: Source, observed: tuple[str, ...] | None) -> Reading:
     """Return the reading of a program, taking `observed` for its outcomes if they are given."""
     return Reading(source, observed)

@@ -14,7 +14,7 @@ _AT_THE_BOUND = 800.0  # An unconstrained value whose exponential, or its invers
 
 def bounds_of(program: Program, names: Names) -> Floats:
     """Return the (2, scalars) lower and upper bounds; infinite where there is none."""
-    variables, ranges = read(program.source).variables, Ranges(program.data)
+    variables, ranges = read(program.source, None).variables, Ranges(program.data)
     bounds = np.empty((2, len(names)))
     for name, columns in names.variables.items():
         variable, scalars = variables[name], names.take(columns)

@@ -58,7 +58,7 @@ def compile_model(
     'ising'
     """
     source = read_source(stan_file, include_paths, stanc_flags, cpp_options, user_header)
-    compiled(read(source), Executable(source, evaluator=False))
+    compiled(read(source, None), Executable(source, evaluator=False))
     return sampler(source)
 
 

@@ -50,8 +50,20 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
         chosen |= held_by_log_lik(model, chosen, doubtful)
         doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
     if not ((chosen & model.runs).any() or (_has_no_rows(model) and not doubtful.any())):
-        raise no_likelihood(model)
+        reversed_density = any(site.densities for site in model.sites(doubtful))
+        raise unclear(model, doubtful) if reversed_density else no_likelihood(model)
+    _refuse_ignored_names(model, chosen | doubtful)
     return chosen, doubtful
+
+
+def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
+    """What the user calls an outcome must not count in the prior alone."""
+    ignored = set(model.named or ()) - union(*(s.flow for s in model.sites(likelihood))).data
+    if sites := [site for site in model.sites(model.runs) if site.flow.values & ignored]:
+        raise InputError(
+            f"`observed` names {listing(sorted(ignored))}, but {model.quoted(sites)} is a density "
+            "of parameters, and so a prior. If it is likelihood, write the data on its left side."
+        )
 
 
 def _refuse_jacobians_of_outcomes(model: "Model") -> None:
@@ -97,7 +109,7 @@ def unclear(model: "Model", doubtful: Bools) -> InputError:
     )
     as_likelihood = f"pass `observed={[*observed, *others]}`"
     as_prior = "write it as a density of the parameters"
-    if not model.reading.named and others:
+    if not model.reading.named and others and observed:
         as_prior = f"pass `observed={observed}`"
     return InputError(
         f"It is unclear whether {model.quoted(model.sites(doubtful))} is likelihood or prior. If "

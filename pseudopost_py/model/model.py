@@ -226,8 +226,11 @@ class Model:
         """Name the observed variables that a site's terms are of."""
         lefts = (left_side(each, self.reading.containers) for each in site.densities)
         found = frozenset().union(*lefts) & self.observed or site.flow.data & self.observed
-        if not found and self.roles[0][site.number]:  # A part that `log_lik` has settled
-            found = site.flow.values & self.reading.containers
+        if not found and self.roles[0][site.number]:  # A normaliser, or what `log_lik` has settled
+            beside = (s.flow for s in self.rewrite.sites if s.statement is site.statement)
+            found = union(*beside).data & self.observed
+            if not (found or site.densities):
+                found = site.flow.values & self.reading.containers
         return [name for name in self.reading.variables if name in found]
 
     @property

@@ -1,6 +1,6 @@
 """Find the row of each of the likelihood's terms. docs/programs.md states the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language import provenance
 from pseudopost_py.language.flow import union
+from pseudopost_py.language.nodes import Variable
+from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.cells import Cells, Sample
@@ -62,6 +64,7 @@ class Placement:
     def place_terms(self) -> None:
         """Apply the rules in turn, each to the terms that the earlier ones left."""
         self._refuse_repeated_cells()
+        self._refuse_overlapping_samples()
         self._share_tallies()
         self._by_own_cells()
         self._by_position()
@@ -112,6 +115,29 @@ class Placement:
                     f"are expanded by their counts, pass `observed={[copy.name]}`. If copies "
                     f"belong to the unit that they came from, pass `observed={sources}`."
                 )
+
+    def _refuse_overlapping_samples(self) -> None:
+        """Samples are not separate if one uses the other's rows, as a subset of its people does."""
+        variables, containers = self.reading.variables, self.reading.containers
+
+        def counts(names: Iterable[str]) -> set[Variable]:
+            return {s.variable for name in names for s in variables[name].sizes[:1] if s.variable}
+
+        for site, _ in self._by_site(~self.done):
+            lefts = frozenset().union(*(left_side(each, containers) for each in site.densities))
+            flow = union(*(given.flow for each in site.densities for given in each.children[1:]))
+            used = (flow.elementwise | flow.values - flow.summaries) & containers
+            others = [s for s in self.cells.samples if lefts.isdisjoint(s.outcomes)]
+            for other in others if len(others) < len(self.cells.samples) else ():
+                theirs = counts(other.outcomes) - counts(lefts)
+                if shared := sorted(name for name in used if counts([name]) & theirs):
+                    raise NoUnits(
+                        f"{self.reading.quoted(site.statement)} uses {listing(shared)}, which has "
+                        f"the rows of {listing(other.outcomes)}. So these outcomes of different "
+                        "lengths are not separate samples, and it is unclear which rows go "
+                        "together. Give the program a `log_lik` with an entry for each independent "
+                        "unit. It can be updated and power-scaled as it is."
+                    )
 
     def _share_tallies(self) -> None:
         """A term that is a count times a value goes to the rows that were counted."""

@@ -40,7 +40,7 @@ class Roles:
         self.rows = union(*(size.flow for size in firsts)).counts
         plain = {site: self._by_observed(site) for site in sites}
         self._likelihood = [site for site in running if plain[site] is Role.LIKELIHOOD]
-        self._fitted = union(*(s.flow for s in sites if plain[s] is Role.LIKELIHOOD)).parameters
+        self._fitted = union(*(s.flow for s in sites if plain[s] is Role.LIKELIHOOD))
         self._others = [site for site in sites if plain[site] is not Role.LIKELIHOOD]
         self._siblings: dict[Node, list[tuple[Site, Role | None]]] = defaultdict(list)
         for site, role in plain.items():
@@ -75,12 +75,34 @@ class Roles:
         data = left.verbatim or left.elementwise
         if data & self.observed or (self.reading.named and left.values & self.observed):
             return Role.LIKELIHOOD
+        if repeated := self._data_that_repeat(density):
+            if not self.reading.named:
+                return Role.DOUBT
+            return Role.LIKELIHOOD if repeated & self.observed else Role.PRIOR
         if density.body and any(
             self._of_density(each) is Role.LIKELIHOOD for each in _within(density)
         ):
             return None
         unclear = self._other_samples(left._replace(values=data)) and not self.reading.named
         return Role.DOUBT if unclear else Role.PRIOR
+
+    def _data_that_repeat(self, density: Node) -> Names:
+        """Return the data for whose every element one number has a density, as in `mu ~ f(y, 1)`.
+
+        A symmetric density lets a likelihood be written that way round.
+        """
+        left, *given = density.children
+        if density.body or not left.type.is_scalar:
+            return frozenset()
+        stays = not self._uses_a_local(left)
+        varying = [each for each in given if each.type.rank or (stays and self._uses_a_local(each))]
+        flow = union(*(each.flow for each in varying))
+        return (flow.elementwise | flow.values - flow.summaries) & self.reading.containers
+
+    def _uses_a_local(self, expression: Node) -> bool:
+        """Say whether an expression may differ between the passes of a loop."""
+        used = (each.variable for each in expression.walk() if each.variable)
+        return any(self.reading.variables.get(each.name) is not each for each in used)
 
     def _truncates_a_prior(self, tail: Node) -> bool:
         def form(density: Node) -> tuple[str, Names]:
@@ -110,10 +132,10 @@ class Roles:
         pooled = self.observed & site.flow.summaries and not self.observed & site.flow.elementwise
         direct = self._uses_observed(site.statement.flow) or site.statement.flow.extents & self.rows
         modelled = any(self._of_density(each) is Role.LIKELIHOOD for each in self._densities)
-        unclear = (
-            pooled and modelled and site.flow.parameters and not (direct or self.reading.named)
-        )
-        return Role.DOUBT if unclear else Role.LIKELIHOOD
+        # The members of a tuple are not told apart, and only some of them may be outcomes.
+        tupled = all(self.reading.variables[n].type.slots for n in self.observed & site.flow.data)
+        unclear = (tupled or (pooled and not direct)) and modelled and site.flow.parameters
+        return Role.DOUBT if unclear and not self.reading.named else Role.LIKELIHOOD
 
     def _sized_by(self, names: Iterable[str], counts: Names) -> Names:
         """Return those of the variables that have a size computed from one of `counts`."""
@@ -143,10 +165,14 @@ class Roles:
             return Role.PRIOR
         row_data = self._sized_by(flow.data & self.reading.containers, self.rows)
         row_parameters = self._sized_by(flow.parameters, self.rows)
-        per_row = bool((flow.counts | flow.extents) & self.rows and flow.parameters & self._fitted)
+        fitted = flow.parameters & self._fitted.parameters
+        per_row = bool((flow.counts | flow.extents) & self.rows and fitted)
+        # A penalty may grow with the rows too, as `N * lambda * abs(beta)` does.
+        counted = flow.counts & self.rows and not site.densities
+        tuned = counted and flow.values - flow.counts - self._fitted.data
         if any(not other.densities for other in beside):
             if row_data or (per_row and row_parameters <= self._with_a_density()):
-                return Role.LIKELIHOOD
+                return Role.DOUBT if tuned and not row_data else Role.LIKELIHOOD
             unclear = not self.rows or self._other_samples(flow)
             return Role.DOUBT if unclear else Role.PRIOR
         by_hand = any(not other.densities for other in self._likelihood)
@@ -161,7 +187,9 @@ class Roles:
             return Role.PRIOR
         if any(other.flow.parameters & flow.parameters for other in effects):
             return Role.PRIOR if self.reading.named and not by_hand else Role.DOUBT
-        return Role.LIKELIHOOD
+        if counted and not by_hand:  # A built-in density lacks nothing, unless it is truncated.
+            return Role.PRIOR if self.reading.named else Role.DOUBT
+        return Role.DOUBT if tuned else Role.LIKELIHOOD
 
     def may_be_a_density_of_effects(self, site: Site) -> bool:
         """Say whether a term involves a parameter for each row that has no other density."""

@@ -119,7 +119,7 @@ def shape_difference(had: Names, wanted: Names) -> str | None:
 
 def constrained_by_others(program: Program, shared: Collection[str]) -> str | None:
     """Name a shared parameter whose constraints depend on a parameter that is not shared."""
-    variables, present = read(program.source).variables, program.parameters.variables
+    variables, present = read(program.source, None).variables, program.parameters.variables
     for name in (name for name in present if name in shared):
         used = union(*(node.flow for node in variables[name].declaration.walk())).parameters
         if any(other in present and other not in shared for other in used):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import InputError
+from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.model import Model
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target
@@ -24,7 +25,8 @@ def refuse_standardising(model: Model, sites: Bools) -> None:
     leave the log-likelihood a sum over rows. So the test is whether the effect of changing one row
     depends on the others.
     """
-    summarised = model.flow(sites).summaries & model.reading.containers
+    flow = model.flow(sites)
+    summarised = (flow.summaries | flow.values & _with_a_baseline(model)) & model.reading.containers
     for name, variable in model.reading.in_block("data").items():
         if name not in summarised or not variable.type.is_numeric:
             continue
@@ -37,10 +39,30 @@ def refuse_standardising(model: Model, sites: Bools) -> None:
             )
 
 
+def _with_a_baseline(model: Model) -> set[str]:
+    """Name the data of which the program picks out the first row, as in `time - time[1]`."""
+    blocks = model.reading.blocks
+    nodes = [
+        *running(blocks),
+        *(n for b in blocks if b == "transformed data" for n in blocks[b].walk()),
+    ]
+    return {
+        picked.name
+        for node in nodes
+        if node.kind == "index" and (picked := node.children[0].variable) and picked.sizes
+        if (node.children[1].kind, node.children[1].name) == ("number", "1")
+        if picked.sizes[0].name in _counts_of_rows(model)
+    }
+
+
+def _counts_of_rows(model: Model) -> set[str]:
+    sizes = (size for each in model.outcomes for size in model.reading.variables[each].sizes[:1])
+    return {size.name for size in sizes if size.variable}
+
+
 def _row_count(model: Model, name: str) -> tuple[int, str]:
     """Return the axis of a variable's rows, and the name of its size if it has one."""
-    variables = model.reading.variables
-    counts = {size.name for each in model.outcomes for size in variables[each].sizes[:1]}
+    variables, counts = model.reading.variables, _counts_of_rows(model)
     sizes = [size.name if size.variable else "" for size in variables[name].sizes]
     shape = np.shape(model.program.data[name])
     axis = next(

@@ -60,7 +60,7 @@ def test_expressions_mean_what_stanc_takes_them_to(tmp_path_factory, expressions
     code = DECLARED + "model {" + "".join(f"target += {each};" for each in expressions) + "}"
     folder = tmp_path_factory.mktemp("stanc")
     assert as_stanc_sees_it(printed(code), folder) == as_stanc_sees_it(code, folder)
-    rewritten = read(Source("program", code)).fine.source
+    rewritten = read(Source("program", code), None).fine.source
     assert stanc_info(rewritten)["inputs"].keys() >= {"n", "a", "b", "v", "M", "t"}
 
 
@@ -97,7 +97,7 @@ def test_programs_print_as_they_were_and_rewrite_to_valid_stan(file):
         again.code.replace("{", "").replace("}", "").split()
     )
     assert stanc_info(again) == stanc_info(source)
-    for rewrite in read(source).fine, read(source).coarse:
+    for rewrite in read(source, None).fine, read(source, None).coarse:
         assert stanc_info(rewrite.source)["parameters"] == stanc_info(source)["parameters"]
 
 
@@ -105,4 +105,4 @@ def test_a_sum_of_thousands_of_predictors():
     predictor = " + ".join(f"b[{k}] * x[{k}]" for k in range(1, 2001))
     code = f"""data {{ vector[2000] x; real y; }} parameters {{ vector[2000] b; }}
                model {{ y ~ normal({predictor}, 1); }}"""
-    assert read(Source("long", code)).fine.sites[0].flow.data == {"x", "y"}
+    assert read(Source("long", code), None).fine.sites[0].flow.data == {"x", "y"}

@@ -17,7 +17,7 @@ def variable(declaration):
     code = f"""data {{ real top; }} transformed data {{ real fixed = normal_rng(0, 1); }}
     parameters {{ real a; real<lower=0> s; real<lower=0, upper=top> p; cholesky_factor_corr[2] L; }}
     generated quantities {{ {declaration}; }}"""
-    return read(Source("program", code)).variables["x"]
+    return read(Source("program", code), None).variables["x"]
 
 
 @pytest.mark.parametrize(

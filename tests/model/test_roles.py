@@ -56,6 +56,13 @@ def roles(first, second, observed=None, more=""):
         ("real r = a[1] / tau; target += -r ^ 2; r = y[1] - mu; target += -r ^ 2", [P, L]),
         ("target += -dot_self(other - mu)", [D]),
         ("other - mu ~ std_normal()", [D]),
+        ("mu ~ normal(other, 1)", [D]),
+        ("for (e in 1 : E) beta[1] ~ normal(other[e], 1)", [D]),
+        ("mu ~ normal(scales[1], scales[2])", [P]),
+        ("for (k in 1 : K) beta[k] ~ normal(0, scales[k])", [P]),
+        ("target += -N * m0 * abs(mu)", [D]),
+        ("target += -N * square(mu)", [D]),
+        ("segment(y, 1, g[1]) ~ normal(mu, 1); target += -g[1] * abs(tau)", [L, D]),
         ("target += -square(mu / sd(y))", [D]),
         ("target += log_mix(0.5, normal_lpdf(y[1] | mu, 1), normal_lpdf(mu | 0, 1))", [D]),
     ],
@@ -71,6 +78,8 @@ def test_roles_beside_a_density(statement, expected):
         ("target += -dot_self(each); target += -N * log(sigma)", "vector[N] each;", [P, L]),
         ("target += -dot_self(each / sigma); target += -N * log(sigma)", "vector[N] each;", [P, D]),
         ("target += -sum(exp(mu * x))", "", [D]),
+        ("target += -N * m0 * abs(mu)", "", [D]),
+        ("target += -dot_self(y - mu) - N * m0 * abs(mu)", "", [L, D]),
         ("target += -dot_self(each) / tau - N * log(tau)", "vector[N] each;", [P, P]),
         ("target += -dot_self(y - mu) - dot_self(beta) - N * log(sigma)", "", [L, P, L]),
     ],
@@ -82,6 +91,22 @@ def test_roles_beside_a_bare_loss(statement, more, expected):
 @pytest.mark.parametrize(("observed", "expected"), [(("y",), P), (("other", "y"), L)])
 def test_observed_settles_a_doubt_either_way(observed, expected):
     assert roles(FITTED, "target += -dot_self(other - mu)", observed) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("statement", "other"), [("mu ~ normal(other, 1)", "other"), ("target += -N * abs(mu)", "N")]
+)
+def test_observed_settles_what_comes_once_a_row(statement, other):
+    assert roles(FITTED, statement, ("y",)) == [P]
+    assert roles(FITTED, statement, (other, "y")) == [L]
+
+
+def test_a_penalty_from_the_outcomes_tuple_is_in_doubt():
+    code = """data { int N; tuple(vector[N], real) d; } parameters { real mu; }
+    model { d.1 ~ normal(mu, 1); target += -d.2 * abs(mu); }"""
+    reading = read(Source("program", code), None)
+    sites = reading.fine.sites
+    assert list(Roles(reading, sites, sites, reading.observed.names).of.values()) == [L, D]
 
 
 def test_a_likelihood_written_as_a_density_of_the_parameters():

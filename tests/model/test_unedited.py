@@ -257,7 +257,7 @@ def test_new_groups_and_shards_count_it_in_each_batch(form):
 
 
 @pytest.mark.parametrize("rows", [1, 20])
-@pytest.mark.parametrize("form", [4, 5, 6])
+@pytest.mark.parametrize("form", [4, 5, 6, 7])
 def test_standardising_is_refused_wherever_it_is_written(form, rows):
     draws = {"mu": np.zeros(200), "b": np.zeros(200), "tau": np.ones(200), "z": np.zeros((200, 20))}
     draws = {k: v + np.random.default_rng(0).uniform(0, 1, v.shape) for k, v in draws.items()}

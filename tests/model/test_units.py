@@ -140,6 +140,8 @@ def test_weighted_terms_add_up_to_the_original_density_and_gradient(form):
         ("densities", None, 22, "ties all the rows together"),
         ("idioms", None, 9, "hmm_marginal.* is one term of all the rows of y"),
         ("idioms", None, 10, "belongs to no one row"),
+        ("idioms", None, 11, "uses x, which has the rows of y.*not separate samples"),
+        ("idioms", None, 12, "uses z, which has the rows of z.*not separate samples"),
         ("losses", "y", 9, r"total \* a.* all the rows of y"),
     ],
 )
@@ -157,6 +159,16 @@ def test_a_term_that_could_be_either_is_refused_until_it_is_named():
         model.checked()
     with opened("losses", 10, observed=["x", "y"]) as model:
         assert_allclose(model.pointwise.at(POINT)[0], y * mu - np.exp(mu))
+
+
+def test_a_density_written_the_other_way_round_is_refused_until_its_outcome_is_named():
+    with opened("idioms", 13) as model, pytest.raises(pp.InputError, match="likelihood or prior"):
+        model.checked()
+    with opened("idioms", 13, observed="y") as model:
+        likelihood = Target([model.term(model.likelihood)], constants=True)
+        assert_allclose(likelihood.log_density(POINT), NORMAL.sum())
+        with pytest.raises(pp.InputError, match="all the data in one term"):
+            model.pointwise.at(POINT)
 
 
 def test_ids_are_refused_where_the_units_are_out_of_row_order():

@@ -32,7 +32,7 @@ class Compiled(Exception):
 def own_cache(tmp_path, monkeypatch):
     """A cache, in a path that make could not handle, holding copies of the bridge and of `glm`."""
     source, folder = as_source(model("glm")), tmp_path / "my caché"
-    evaluator = cache.Executable(read(source).fine.source, evaluator=True)
+    evaluator = cache.Executable(read(source, None).fine.source, evaluator=True)
     for (entry,) in (
         evaluator.entry,
         evaluator.bridge,
@@ -103,10 +103,10 @@ def test_an_edited_include_or_another_cmdstan_is_compiled_anew(
 
 def test_a_damaged_entry_is_rebuilt(own_cache, monkeypatch):
     source = as_source(PROGRAMS / "glm.stan")
-    evaluator = cache.evaluator(read(source).fine.source)
+    evaluator = cache.evaluator(read(source, None).fine.source)
     whole = evaluator.read_bytes()
     evaluator.write_bytes(whole[:1000])
-    assert len(cache.evaluator(read(source).fine.source).read_bytes()) == len(whole)
+    assert len(cache.evaluator(read(source, None).fine.source).read_bytes()) == len(whole)
     cache.Executable(source, evaluator=False).path.write_bytes(b"")
     monkeypatch.setattr(cache, "_make", lambda *_: pytest.fail("rebuilding", pytrace=False))
     with pytest.raises(pytest.fail.Exception, match="rebuilding"):

@@ -32,6 +32,8 @@ model {
     real total = 0;
     for (i in 1 : N) total += x[i];
     y ~ normal(a[g] + b * (x - total / N), 1);
+  } else if (form == 7) {
+    y ~ normal(a[g] + b * (x - x[1]), 1);
   } else {
     y ~ normal(a[g] + b * x, 1);
   }

@@ -10,7 +10,8 @@ functions {
   }
 }
 data {
-  int form, n, G;
+  int form, n, m, G;
+  vector[m] z;
   vector[n] x, y, w;
   array[n] int count, order;
   array[G] int length;
@@ -74,5 +75,14 @@ model {
   } else if (form == 10) {
     y ~ normal(a, sigma);
     target += (n - G) * normal_lccdf(3 | a, sigma);
+  } else if (form == 11) {
+    y ~ normal(mu, sigma);
+    z ~ normal(mu[order[1 : m]], sigma);
+  } else if (form == 12) {
+    vector[n] covariate = append_row(z, rep_vector(b, n - m));
+    covariate ~ std_normal();
+    y ~ normal(a * covariate, sigma);
+  } else if (form == 13) {
+    a ~ normal(y - b * x, sigma);
   }
 }

@@ -52,6 +52,11 @@ class Flow(NamedTuple):
     def __or__(self, other: "Flow") -> "Flow":
         return Flow._make(map(or_, self, other))
 
+    @property
+    def unpooled(self) -> Names:
+        """The data whose values reach it other than by a summary alone."""
+        return self.elementwise | (self.values - self.summaries)
+
     def indirect(self) -> "Flow":
         """Return what passes on when this value is an index, a size or a condition."""
         kept = Flow(self.parameters, self.data, summaries=self.summaries, random=self.random)

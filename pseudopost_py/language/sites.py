@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pseudopost_py.language.flow import Flow
+from pseudopost_py.language.flow import Flow, Names, union
 from pseudopost_py.language.nodes import Node, Variable
 
 ROUTE_ARGUMENTS = ("int pseudopost_element", "real pseudopost_factor")
@@ -69,3 +69,8 @@ class Site:
     def densities(self) -> frozenset[Node]:
         """The densities that it is made of. A site with none is a bare loss or penalty."""
         return self.expression.flow.densities
+
+    @property
+    def left_parameters(self) -> Names:
+        """The parameters on the left side of its densities."""
+        return union(*(density.children[0].flow for density in self.densities)).parameters

@@ -86,7 +86,7 @@ def _batch_sites(shared: Shared) -> Bools:
     model, local = shared.model, set(shared.local_variables)
     effects, sites = Effects(model), model.likelihood.copy()
     for site in effects.priors:
-        lefts = union(*(density.children[0].flow for density in site.densities)).parameters
+        lefts = site.left_parameters
         if site.flow.parameters & local and lefts and not lefts & local:
             raise InputError(
                 f"{model.quoted([site])} is the density of the shared {listing(sorted(lefts))}, "
@@ -98,7 +98,7 @@ def _batch_sites(shared: Shared) -> Bools:
     for site in effects.priors:
         beside = [s for s in effects.priors if s.statement is site.statement and sites[s.number]]
         involved = union(*(each.flow for each in beside)).parameters
-        if not (sites[site.number] or effects.is_density(site)) and site.flow.parameters & involved:
+        if not (sites[site.number] or site.left_parameters) and site.flow.parameters & involved:
             raise InputError(
                 f"It is unclear whether all of {model.quoted([site])} is the density of "
                 f"{listing(sorted(involved & local))}, which counts in every batch. If it is, "

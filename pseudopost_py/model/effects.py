@@ -41,8 +41,7 @@ class Effects:
 
     def subjects(self, site: Site) -> Names:
         """Return the parameters that a prior term is the density of."""
-        lefts = union(*(density.children[0].flow for density in site.densities)).parameters
-        return self._largest(lefts or site.flow.parameters)
+        return self._largest(site.left_parameters or site.flow.parameters)
 
     def with_a_prior(self) -> Names:
         return frozenset().union(*map(self.subjects, self.priors))
@@ -85,9 +84,7 @@ class Effects:
 
     def per_row(self) -> Names:
         """Return the parameters that are declared as long as an outcome, or stand in for one."""
-        variables = self.model.reading.variables
-        firsts = [size for name in self.model.outcomes for size in variables[name].sizes[:1]]
-        rows = {size.name for size in firsts if size.variable}
+        variables, rows = self.model.reading.variables, self.model.row_counts
         long = (name for name in self.sizes if rows & {size.name for size in variables[name].sizes})
         return frozenset(long) | self.missing_values()
 
@@ -128,10 +125,6 @@ class Effects:
         telling = self._upstream() | {name for name in self.sizes if variables[name].constraints}
         return [name for name in effects if name in modelled & telling]
 
-    def is_density(self, site: Site) -> bool:
-        """Say whether a prior term has parameters on the left of a density."""
-        return any(density.children[0].flow.parameters for density in site.densities)
-
     def normalisers(self, effects: Collection[str]) -> Bools:
         """Return the sites like `-J * log(tau)`, which come once for each of the `effects`."""
         variables = self.model.reading.variables
@@ -144,7 +137,7 @@ class Effects:
         return self._mask(
             site
             for site in self.priors
-            if not self.is_density(site)
+            if not site.left_parameters
             and (site.flow.counts & own or site.flow.extents & (own - others))
         )
 

@@ -243,6 +243,12 @@ class Model:
         }
         return [name for name in self.reading.variables if name in found]
 
+    @property
+    def row_counts(self) -> set[str]:
+        """The integers that the outcomes are declared as long as, such as N."""
+        sizes = (size for name in self.outcomes for size in self.reading.variables[name].sizes[:1])
+        return {size.name for size in sizes if size.variable}
+
     @cached_property
     def traced(self) -> Traced:
         followed = self.flow(self.likelihood).data

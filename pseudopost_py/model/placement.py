@@ -126,7 +126,7 @@ class Placement:
         for site, _ in self._by_site(~self.done):
             lefts = frozenset().union(*(left_side(each, containers) for each in site.densities))
             flow = union(*(given.flow for each in site.densities for given in each.children[1:]))
-            used = (flow.elementwise | flow.values - flow.summaries) & containers
+            used = flow.unpooled & containers
             others = [s for s in self.cells.samples if lefts.isdisjoint(s.outcomes)]
             for other in others if len(others) < len(self.cells.samples) else ():
                 theirs = counts(other.outcomes) - counts(lefts)

@@ -96,8 +96,7 @@ class Roles:
             return frozenset()
         stays = not self._uses_a_local(left)
         varying = [each for each in given if each.type.rank or (stays and self._uses_a_local(each))]
-        flow = union(*(each.flow for each in varying))
-        return (flow.elementwise | flow.values - flow.summaries) & self.reading.containers
+        return union(*(each.flow for each in varying)).unpooled & self.reading.containers
 
     def _uses_a_local(self, expression: Node) -> bool:
         """Say whether an expression may differ between the passes of a loop."""

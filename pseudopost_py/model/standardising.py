@@ -41,7 +41,7 @@ def refuse_standardising(model: Model, sites: Bools) -> None:
 
 def _with_a_baseline(model: Model) -> set[str]:
     """Name the data of which the program picks out the first row, as in `time - time[1]`."""
-    blocks = model.reading.blocks
+    blocks, counts = model.reading.blocks, model.row_counts
     nodes = [
         *running(blocks),
         *(n for b in blocks if b == "transformed data" for n in blocks[b].walk()),
@@ -51,18 +51,13 @@ def _with_a_baseline(model: Model) -> set[str]:
         for node in nodes
         if node.kind == "index" and (picked := node.children[0].variable) and picked.sizes
         if (node.children[1].kind, node.children[1].name) == ("number", "1")
-        if picked.sizes[0].name in _counts_of_rows(model)
+        if picked.sizes[0].name in counts
     }
-
-
-def _counts_of_rows(model: Model) -> set[str]:
-    sizes = (size for each in model.outcomes for size in model.reading.variables[each].sizes[:1])
-    return {size.name for size in sizes if size.variable}
 
 
 def _row_count(model: Model, name: str) -> tuple[int, str]:
     """Return the axis of a variable's rows, and the name of its size if it has one."""
-    variables, counts = model.reading.variables, _counts_of_rows(model)
+    variables, counts = model.reading.variables, model.row_counts
     sizes = [size.name if size.variable else "" for size in variables[name].sizes]
     shape = np.shape(model.program.data[name])
     axis = next(

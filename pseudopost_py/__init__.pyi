@@ -18,11 +18,12 @@ from .draws.to_arviz import to_arviz as to_arviz
 from .errors import ComputationError as ComputationError
 from .errors import InputError as InputError
 from .errors import PseudopostError as PseudopostError
-from .errors import PseudopostWarning as PseudopostWarning
 from .errors import StanError as StanError
 from .examples.hpv import hpv_data as hpv_data
 from .examples.ising import ising_data as ising_data
 from .examples.ising import simulate_ising as simulate_ising
+from .findings import Finding as Finding
+from .findings import PseudopostWarning as PseudopostWarning
 from .model.bundled import bundled_data as bundled_data
 from .model.bundled import bundled_model as bundled_model
 from .model.bundled import bundled_path as bundled_path

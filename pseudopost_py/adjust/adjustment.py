@@ -15,9 +15,9 @@ from pseudopost_py.adjust.jackknife import Jackknife
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.quantities import Quantities
 from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.summary import central_interval
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

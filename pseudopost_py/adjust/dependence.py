@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

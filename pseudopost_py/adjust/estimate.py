@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 
 
 class Estimate(NamedTuple):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.model.effects import Effects
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from pseudopost_py.adjust.log_lik import LogLik, Recomputed, Saved
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import InMemory, as_draws, log_lik_matrix
-from pseudopost_py.draws.frame import Frame
 from pseudopost_py.draws.layout import check_units
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.unconstrain import parameter_values, unconstrain_rounded, unit_vectors
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.findings import warn
 from pseudopost_py.model import identity
 from pseudopost_py.model.declared import multiple
+from pseudopost_py.model.frame import Frame
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Derived, Pointwise
 from pseudopost_py.model.traced import NoUnits
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.stan.data import DataLike
@@ -44,6 +45,7 @@ class Fit:
         log_lik: Any,
     ) -> None:
         self.draws = as_draws(fit)
+        warn(self.draws.findings)
         if self.draws.origin in ("cut", "semi-modular"):
             raise InputError(
                 f"This is a {self.draws.origin} posterior. The adjustments assume one posterior "

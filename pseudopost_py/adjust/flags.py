@@ -5,8 +5,8 @@ import numpy as np
 from pseudopost_py.adjust.estimate import Variances
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.quantities import Quantities
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import listing
+from pseudopost_py.numerics.arrays import Bools, Floats
 
 CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
 SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.adjust.pseudo_posterior import PseudoPosterior
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, principal_map
 
 Params = str | Sequence[str] | None

@@ -8,9 +8,9 @@ import numpy as np
 
 from pseudopost_py.adjust.evidence import Evidence, FromProgram, Scale
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.draws.unconstrain import ROUNDING
 from pseudopost_py.model.effects import FEWEST_UNITS
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of

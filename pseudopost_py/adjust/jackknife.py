@@ -8,8 +8,8 @@ from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import DRAWS_PER_PARAMETER
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import listing
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
 
 _DRAWS_PER_LATENT = 40

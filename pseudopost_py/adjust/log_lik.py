@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 _KEPT_VALUES = 1 << 25
 _BUCKETS = 200

@@ -9,7 +9,7 @@ from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.quantities import Quantities
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.derivatives import differences, stencil
 from pseudopost_py.numerics.maps import from_unbounded, principal_map, to_unbounded
 from pseudopost_py.numerics.mcmc import mcse_mean

@@ -17,7 +17,8 @@ from pseudopost_py.adjust.methods import Choice
 from pseudopost_py.adjust.quantities import Bounds, select
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, check_level
+from pseudopost_py.errors import InputError, check_choice, check_level
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.model.loss import PointLike
 from pseudopost_py.model.model import ObservedLike
 from pseudopost_py.stan.data import DataLike

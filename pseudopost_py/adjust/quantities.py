@@ -10,10 +10,10 @@ import pandas as pd
 
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.guesses import are_whole_numbers
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.bounds import bounds_of
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program, RejectedRow, row_seeds
 

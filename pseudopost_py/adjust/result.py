@@ -13,10 +13,10 @@ from pseudopost_py.adjust.flags import fit_notes
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.quantities import Function
 from pseudopost_py.adjust.wald import WaldTest, wald_test
-from pseudopost_py.arrays import Floats
-from pseudopost_py.draws.frame import MOST_DENSE
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import ComputationError, InputError, check_choice, listing
+from pseudopost_py.model.frame import MOST_DENSE
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, positive_part
 
 NOISY = 0.1

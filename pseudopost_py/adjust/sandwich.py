@@ -10,10 +10,10 @@ from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.methods import Method
-from pseudopost_py.arrays import Floats
-from pseudopost_py.draws.frame import check_twice_differentiable
 from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.model.frame import check_twice_differentiable
 from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.derivatives import Surface
 from pseudopost_py.numerics.maps import covariance, positive_part
 from pseudopost_py.numerics.mcmc import spread_over

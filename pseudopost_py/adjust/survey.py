@@ -14,8 +14,8 @@ from pseudopost_py.adjust.dependence import (
     crossed,
     group_totals,
 )
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 LONELY_PSU = ("fail", "adjust", "certainty", "average")
 REPLICATE_KINDS = ("JK1", "JKn", "BRR", "Fay", "bootstrap", "SDR")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 
 
 class WaldTest(NamedTuple):

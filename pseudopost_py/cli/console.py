@@ -9,7 +9,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any, Self
 
-from pseudopost_py.errors import PseudopostWarning
+from pseudopost_py.findings import PseudopostWarning
 
 _KEYWORD = re.compile(r'(`?)\b(\w+)=(?:"(\w+)"|(?=`))\1')
 _OBSERVED = re.compile(r"`observed=\[([^]]*)\]`")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws import layout
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats
 
 
 def real_array(values: Any, what: str) -> Floats:
@@ -117,6 +117,8 @@ def _from_table(given: list[str], values: Floats, where: str, copied: bool = Fal
         values = values.take(places, axis=1)
     chains = [f"chain {at + 1}" for at in range(len(rows.chain_lengths))]
     layout.check_distinct(values, rows.chain_lengths, chains)
+    findings = []
     if "stepsize__" in names.position:
-        layout.check_no_warmup(values[:, names.position["stepsize__"]], where)
-    return Draws(names, InMemory(values), rows.chain_lengths, reordered=rows.order is not None)
+        findings = layout.check_no_warmup(values[:, names.position["stepsize__"]], where)
+    moved, store = rows.order is not None, InMemory(values)
+    return Draws(names, store, rows.chain_lengths, reordered=moved, findings=tuple(findings))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.from_arrays import flatten, side_by_side
 from pseudopost_py.draws.layout import check_distinct
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names
 
 SAMPLER_COLUMNS = {

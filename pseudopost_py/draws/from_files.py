@@ -1,17 +1,19 @@
 """`Draws` from Stan's CSV files and from tables of draws."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws import layout
 from pseudopost_py.draws.paths import PathLike, find_chains
 from pseudopost_py.draws.same_data import check_same_data
 from pseudopost_py.draws.streamed import Streamed, check_unchanged, stamp
 from pseudopost_py.draws.table import ORIGIN_SETTING, Draws, InMemory, Store
 from pseudopost_py.errors import InputError
+from pseudopost_py.findings import Finding
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import draw_lines, read_rows
 from pseudopost_py.stan.names import Names
@@ -31,9 +33,9 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     values, counts = _read(headers, held)
     for header, then in zip(headers, stamps, strict=True):
         check_unchanged(header.path, then)
-    rows = layout.Rows(None, counts, frozenset())
+    rows, findings = layout.Rows(None, counts, frozenset()), list[Finding]()
     if not first.from_stan:
-        rows = _table_rows(headers, counts, values, held)
+        rows, findings = _table_rows(headers, counts, values, held)
         names, places = _variables(first, rows.labels)
     if rows.order is not None and not np.isin(places, held).all():
         held = np.sort(places)  # rows can be streamed only in the order of the file
@@ -51,8 +53,7 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     moved = rows.order is not None
     about = first.seed, first.stan_version, first.settings.get(ORIGIN_SETTING, "mcmc")
     draws = Draws(names, store, rows.chain_lengths, *about, reordered=moved)
-    check_same_data(headers, draws)
-    return draws
+    return replace(draws, findings=(*findings, *check_same_data(headers, draws)))
 
 
 def _variables(header: Header, labels: frozenset[str]) -> tuple[Names, Ints]:
@@ -97,10 +98,11 @@ def _read(headers: list[Header], places: Ints) -> tuple[Floats, tuple[int, ...]]
 
 def _table_rows(
     headers: list[Header], counts: tuple[int, ...], values: Floats, held: Ints
-) -> layout.Rows:
+) -> tuple[layout.Rows, list[Finding]]:
     """Arrange each file by itself: its chains are its own, whatever their numbers."""
     position = {headers[0].columns[place]: at for at, place in enumerate(held)}
     orders, lengths, labels, start = [], list[int](), frozenset[str](), 0
+    findings = []
     for header, count in zip(headers, counts, strict=True):
 
         def where(row: int, header: Header = header) -> str:
@@ -111,10 +113,11 @@ def _table_rows(
         rows = layout.arrange_rows(found, count, where)
         order = np.arange(count) if rows.order is None else rows.order
         if "stepsize__" in position:
-            layout.check_no_warmup(part[:, position["stepsize__"]], str(header.path))
+            findings += layout.check_no_warmup(part[:, position["stepsize__"]], str(header.path))
         orders.append(start + order)
         lengths += rows.chain_lengths
         labels |= rows.labels
         start += count
     order = np.concatenate(orders)
-    return layout.Rows(order if (np.diff(order) != 1).any() else None, tuple(lengths), labels)
+    moved = (np.diff(order) != 1).any()
+    return layout.Rows(order if moved else None, tuple(lengths), labels), findings

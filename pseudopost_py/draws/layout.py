@@ -1,7 +1,6 @@
 """Put the rows and columns of a user's table in the order that `Draws` promises."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
@@ -10,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
-from pseudopost_py.errors import InputError, PseudopostWarning, listing
+from pseudopost_py.errors import InputError, listing, option
+from pseudopost_py.findings import Finding, warning
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import approximation_in
 from pseudopost_py.stan.names import Names, bracketed, indices_of, variable_of
 
@@ -139,8 +139,8 @@ def check_units(names: Names, where: str, name: str = "log_lik") -> None:
 def not_mcmc(where: str, method: str) -> InputError:
     """Return the refusal of Stan output that is not a posterior sample."""
     what = {
-        "optimize": "optimiser output, a single point (it can be passed as `opt=`)",
-        "generate_quantities": "generated quantities alone (they can be passed as `log_lik=`)",
+        "optimize": f"optimiser output, a single point (it can be passed as {option('opt')})",
+        "generate_quantities": f"generated quantities alone (pass them as {option('log_lik')})",
         "diagnostic": "the sampler's diagnostic output, on the unconstrained scale",
         "profile": "profiling times",
     }.get(method, f"output of Stan's {method} method, whose spread is not the posterior's")
@@ -163,22 +163,19 @@ def check_distinct(values: Floats, lengths: Sequence[int], chains: Sequence[str]
             )
 
 
-def check_no_warmup(step_sizes: Floats, where: str) -> None:
+def check_no_warmup(step_sizes: Floats, where: str) -> list[Finding]:
     """Refuse a table that includes warm-up, which only Stan's own files mark.
 
     Each warm-up draw has a step size of its own, and the rest of a chain shares one.
     """
     counts = np.unique(step_sizes, return_counts=True)[1]
     if np.count_nonzero(counts == 1) < 5:
-        return
+        return []
     if counts.max() >= max(10, len(step_sizes) // 200):
         raise InputError(
             f"{where} includes warm-up: `stepsize__` changes over some draws and is fixed over "
             "others. Export the draws again without warm-up."
         )
-    warnings.warn(
-        f"{where} has a `stepsize__` that never settles. Unless it was jittered, these are "
-        "warm-up draws: export them again without.",
-        PseudopostWarning,
-        stacklevel=2,
-    )
+    text = f"{where} has a `stepsize__` that never settles."
+    advice = "Unless it was jittered, these are warm-up draws: export them again without."
+    return [warning("unsettled_step_size", text, advice)]

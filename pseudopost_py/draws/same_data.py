@@ -1,6 +1,5 @@
 """Refuse chains that were run on different data, as when a folder holds several fits."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -9,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.table import Draws
-from pseudopost_py.errors import InputError, PseudopostWarning, listing
+from pseudopost_py.errors import InputError, listing
+from pseudopost_py.findings import Finding, warning
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.data import as_data
@@ -21,7 +21,7 @@ _ERRORS_APART = 7
 _ADVICE = "Pass only the chains of one fit."
 
 
-def check_same_data(headers: Sequence[Header], draws: Draws) -> None:
+def check_same_data(headers: Sequence[Header], draws: Draws) -> list[Finding]:
     """Compare the data files that the chains name or, if those are gone, the draws.
 
     Names alone prove nothing: cmdstanpy writes a new temporary file for each call.
@@ -30,7 +30,7 @@ def check_same_data(headers: Sequence[Header], draws: Draws) -> None:
     for chain, header in enumerate(headers):
         runs.setdefault(header.settings.get("file", ""), []).append(chain)
     if len(runs) < 2 or len(headers) != len(draws.chain_lengths):
-        return
+        return []
     paths = {file: headers[chains[0]].path for file, chains in runs.items()}
     found = {file: data for file in runs if (data := _contents(file)) is not None}
     for one, other in combinations(found, 2):
@@ -39,14 +39,14 @@ def check_same_data(headers: Sequence[Header], draws: Draws) -> None:
                 f"{paths[one]} and {paths[other]} were run on different data, {one} and {other}. "
                 f"{_ADVICE}"
             )
-    if len(found) < len(runs):
-        _compare_draws({paths[file]: chains for file, chains in runs.items()}, draws)
-        warnings.warn(
-            f"The chains name different data files ({listing(runs, 4)}), which cannot be compared. "
-            "Their draws agree within Monte Carlo error, so they are pooled as one fit.",
-            PseudopostWarning,
-            stacklevel=2,
-        )
+    if len(found) == len(runs):
+        return []
+    _compare_draws({paths[file]: chains for file, chains in runs.items()}, draws)
+    text = (
+        f"The chains name different data files ({listing(runs, 4)}), which cannot be compared. "
+        "Their draws agree within Monte Carlo error, so they are pooled as one fit."
+    )
+    return [warning("pooled_files", text)]
 
 
 def _contents(file: str) -> dict[str, Any] | None:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.draws.convert import as_paths, csv_files
 from pseudopost_py.draws.from_arrays import from_frame, real_array
 from pseudopost_py.draws.from_files import from_files
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.findings import warn
+from pseudopost_py.numerics.arrays import Bools, Floats
 
 
 def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
@@ -65,6 +66,7 @@ def _from_chains(values: Floats, draws: Draws, *, labelled: bool) -> Floats:
 
 
 def _from_table(table: Draws, draws: Draws) -> Floats:
+    warn(table.findings)
     variables = table.names.variables
     chosen = ["log_lik"] if "log_lik" in variables else table.variables
     if not chosen or (len(chosen) > 1 and any("[" in name for name in table.names)):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import read_rows
 

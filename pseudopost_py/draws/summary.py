@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import listing
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
 
 HIGH_RHAT = 1.05

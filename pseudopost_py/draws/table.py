@@ -7,7 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.findings import Finding
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.names import Names
 
 
@@ -59,6 +60,8 @@ class Draws:
         their coordinates, as `{"theta": {"school": ["A", "B"]}}`.
     reordered
         Whether a table's rows had to be sorted, so that an unlabelled array cannot be matched.
+    findings
+        What was doubtful when they were read.
     """
 
     names: Names
@@ -69,6 +72,7 @@ class Draws:
     origin: str = "mcmc"
     coords: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     reordered: bool = False
+    findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:
         return sum(self.chain_lengths)

@@ -1,7 +1,6 @@
 """Export a result to ArviZ."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from importlib import import_module, metadata
 from itertools import product
@@ -11,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.convert import as_draws
 from pseudopost_py.draws.from_arviz import INDEX, ORIGIN, SAMPLER_COLUMNS
 from pseudopost_py.draws.table import Draws
-from pseudopost_py.errors import InputError, PseudopostError, PseudopostWarning, listing
+from pseudopost_py.errors import InputError, PseudopostError, listing
+from pseudopost_py.findings import warn, warning
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 _ELEMENT = re.compile(r"([^\[\]]+)\[([^\[\]]+)\]")
 
@@ -58,13 +58,11 @@ def to_arviz(result: Any, method: str | None = None) -> Any:
     if method is not None and not hasattr(result, "methods"):
         raise InputError("`method` chooses among the methods of an adjustment. Leave it out here.")
     draws = as_draws(result) if method is None else result.as_draws(method)
-    if len(set(draws.chain_lengths)) > 1:
-        warnings.warn(
-            f"The chains have {listing(draws.chain_lengths)} draws, so shorter ones end in NaN. "
-            f"For ArviZ's diagnostics, select `.isel(draw=slice({min(draws.chain_lengths)}))`.",
-            PseudopostWarning,
-            stacklevel=2,
-        )
+    warn(draws.findings)
+    if len(set(lengths := draws.chain_lengths)) > 1:
+        text = f"The chains have {listing(lengths)} draws, so shorter ones end in NaN."
+        advice = f"For ArviZ's diagnostics, select `.isel(draw=slice({min(lengths)}))`."
+        warn([warning("unequal_chains", text, advice)])
     groups = {"posterior": xarray.Dataset(*_posterior(draws), attrs={ORIGIN: draws.origin})}
     if stats := _sample_stats(draws):
         groups["sample_stats"] = xarray.Dataset(stats, _chains_and_draws(draws))

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language.nodes import Node
 from pseudopost_py.language.reading import read
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program, RejectedRow
 
@@ -113,7 +113,8 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
         reason = error.reason
     raise InputError(
         f"Draw {bad[0] + 1} breaks the model's constraints by more than rounding explains: "
-        f"{reason}. Are these the model and data that were fitted?"
+        f"{reason}.",
+        "Are these the model and data that were fitted?",
     )
 
 
@@ -146,8 +147,8 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
         culprits = program.layout.unconstrained.take(first).variables or known
         raise InputError(
             f"The values of {listing(f'`{name}`' for name in culprits)} lie outside the bounds "
-            f"that the model declares. {str(error).partition(' Are these')[0]} "
-            "Both modules must give a shared variable the same constraints."
+            f"that the model declares. {error.cause}",
+            "Both modules must give a shared variable the same constraints.",
         ) from None
 
 

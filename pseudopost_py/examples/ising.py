@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 MOST_ITEMS = 22
 

@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
-from pseudopost_py.arrays import Ints
 from pseudopost_py.language import provenance
 from pseudopost_py.language.nodes import Node, Variable
 from pseudopost_py.language.printing import text_of
 from pseudopost_py.language.provenance import NOTHING, Provenance, joined, overall
 from pseudopost_py.language.replay import Replay, Step, Tally
 from pseudopost_py.language.tracing import Probe
+from pseudopost_py.numerics.arrays import Ints
 
 
 def context_of(replay: Replay, contexts: Sequence[int]) -> Provenance:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Ints
+from pseudopost_py.numerics.arrays import Ints
 
 Provenance = Ints
 Index = int | slice | Ints

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.language.nodes import Type, Variable
 from pseudopost_py.language.provenance import Provenance
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 Step = Callable[["Replay"], object]
 Reader = Callable[["Replay"], Provenance]

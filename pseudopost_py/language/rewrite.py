@@ -10,13 +10,13 @@ from itertools import product
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.language.accumulators import Accumulators
 from pseudopost_py.language.nodes import REAL, Node, Type, Variable
 from pseudopost_py.language.printing import Line, braced, lines_of, text_of
 from pseudopost_py.language.replay import Step, logged_dims
 from pseudopost_py.language.sites import Route, Site
 from pseudopost_py.language.statements import Rewriter
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.cache import cpp_file
 from pseudopost_py.stan.program import WEIGHTS
 from pseudopost_py.stan.source import Source

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language.flow import union
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.sharing import Shared
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.target import Term
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.ranges import POSITIVE_DIAGONAL, Ranges
 from pseudopost_py.language.reading import deep_recursion, read
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names, indices_of
 from pseudopost_py.stan.program import Program
 

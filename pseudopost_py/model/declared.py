@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
-from pseudopost_py.errors import InputError, listing
+from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.model.effects import Effects
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.target import Target
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def _refusal(model: "Model", total: Floats) -> InputError:
         culprits = [each[0] for each, differs in zip(members, odd, strict=True) if differs]
     name = model.name_lli or "log_lik"
     data = f", which uses {listing(sorted(left_out))}" if left_out else ""
-    advice = "pass `name_lli=None`" if model.declared else "leave it out"
+    advice = f"pass {option('name_lli', None)}" if model.declared else "leave it out"
     return InputError(
         f"`{name}` is not what was fitted: it differs from "
         f"{model.quoted(culprits or model.sites(model.likelihood & model.runs))}{data}. Make it "

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools
 from pseudopost_py.language.flow import Names, union
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.numerics.arrays import Bools
 from pseudopost_py.numerics.mcmc import spread_over
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws import FitLike, as_draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError
@@ -12,6 +11,7 @@ from pseudopost_py.model import identity
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.model.traced import NoUnits
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Target, Term

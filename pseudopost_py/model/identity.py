@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import (
     ROUNDING,
@@ -13,6 +12,7 @@ from pseudopost_py.draws.unconstrain import (
 )
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Declared
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean, spread_over
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools
-from pseudopost_py.errors import InputError, listing
+from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.language.flow import Names, union
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.compiling import R_CONVENTIONS
 from pseudopost_py.model.declared import held_by_log_lik
 from pseudopost_py.model.roles import Role, Roles
+from pseudopost_py.numerics.arrays import Bools
 
 if TYPE_CHECKING:
     from pseudopost_py.model.model import Model
@@ -97,7 +97,7 @@ def no_likelihood(model: "Model") -> InputError:
     sites = [site for site in model.sites(bare) if site.flow.data & set(candidates)]
     return InputError(
         f"No data are on the left of a density, so it is unclear what {model.quoted(sites)} "
-        f"observes. Name the outcomes with `observed=`, from: {listing(candidates)}."
+        f"observes. Name the outcomes with {option('observed')}, from: {listing(candidates)}."
     )
 
 
@@ -107,10 +107,10 @@ def unclear(model: "Model", doubtful: Bools) -> InputError:
     others = sorted(
         (flow.data & model.reading.containers or flow.counts or flow.values) - model.observed
     )
-    as_likelihood = f"pass `observed={[*observed, *others]}`"
+    as_likelihood = f"pass {option('observed', [*observed, *others])}"
     as_prior = "write it as a density of the parameters"
     if not model.reading.named and others and observed:
-        as_prior = f"pass `observed={observed}`"
+        as_prior = f"pass {option('observed', observed)}"
     return InputError(
         f"It is unclear whether {model.quoted(model.sites(doubtful))} is likelihood or prior. If "
         f"it is likelihood, {as_likelihood}. If it is prior, {as_prior}."

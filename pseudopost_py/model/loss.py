@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
-from pseudopost_py.draws.frame import Frame
 from pseudopost_py.draws.unconstrain import unconstrain_rounded
 from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.model.frame import Frame
 from pseudopost_py.model.model import Model
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.derivatives import Surface, differences, natural_scales, stencil
 from pseudopost_py.numerics.optimise import Optimum, climb
 from pseudopost_py.stan.program import Program

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
-from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.language.flow import Flow, Names, union
 from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading, read
@@ -26,11 +25,13 @@ from pseudopost_py.model.likelihood import (
 from pseudopost_py.model.pointwise import Declared, Derived, Pointwise
 from pseudopost_py.model.traced import NoUnits, Traced
 from pseudopost_py.model.units import find_units
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import Program, RejectedRow
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.stan.workers import RejectedData
 
 ObservedLike = str | Sequence[str] | None
 
@@ -82,7 +83,7 @@ class Model:
         if data is None and (inputs := program.info["inputs"].keys() - R_CONVENTIONS):
             raise InputError(
                 f"The model needs its data ({listing(sorted(inputs))}), which a fit does not keep. "
-                "Pass `data=` as a mapping or a JSON path."
+                f"Pass them as {option('data')}."
             )
         return cls(_loaded(program, about), named, name_lli)
 
@@ -176,7 +177,8 @@ class Model:
             raise ComputationError(
                 f"The terms of {self.program.source.place(1).file} do not add up to its target. "
                 "That happens if it computes with `target()`, adds to the target from a recursive "
-                "function, or drops constants within a mixture. Leave `model=` out, or change that."
+                "function, or drops constants within a mixture.",
+                f"Leave {option('model')} out, or change that.",
             )
         return totals
 
@@ -274,10 +276,10 @@ class Model:
         if not (self.reading.observed.names or any(s.densities for s in self.sites(sites))):
             raise NoUnits(
                 "No data are on the left of a density, so it is unclear what a unit is. Name the "
-                f"outcomes with `observed=`, from: {listing(sorted(self.observed))}."
+                f"outcomes with {option('observed')}, from: {listing(sorted(self.observed))}."
             )
         units = find_units(self.traced, self.reading, sites, self.program.data)
-        return Derived(self.program, units, self.rewrite.splitting(sites))
+        return Derived(self.program, units, self.rewrite.splitting(sites), len(sites))
 
     @cached_property
     def agreement(self) -> Agreement:
@@ -327,7 +329,7 @@ def _loaded(program: Program, about: str) -> Program:
     """Have Stan read the data, so that a complaint can say which they were."""
     try:
         program.layout  # noqa: B018
-    except InputError as error:
+    except RejectedData as error:
         program.close()
-        raise InputError(str(error).replace("`data`", about, 1)) from error
+        raise RejectedData(error.reason, about) from error
     return program

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language import provenance
 from pseudopost_py.language.flow import union
@@ -15,6 +14,7 @@ from pseudopost_py.language.reading import Reading
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.cells import Cells, Sample
 from pseudopost_py.model.traced import NoUnits, Traced
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 UNPLACED = -1
 

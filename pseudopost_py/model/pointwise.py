@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.model.units import Units
-from pseudopost_py.stan.program import Program, RejectedRow
+from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.stan.program import Program
 
 _VALUES_AT_ONCE = 1 << 22
 _ALL = slice(None)
@@ -88,6 +88,7 @@ class Derived(Pointwise):
     program: Program
     units: Units
     weights: Floats
+    sites: int
     name: str = "log-likelihood"
 
     @property
@@ -116,13 +117,13 @@ class Derived(Pointwise):
         if len(wanted) < self.size:
             within = (fold.shares[:, 1] >= wanted.start) & (fold.shares[:, 1] < wanted.stop)
             fold = fold._replace(shares=fold.shares[within] - [0, wanted.start, 0])
-        try:
-            return self.program.sums(u, self.weights, len(wanted), fold, strict=True)
-        except RejectedRow as error:
-            if "number of terms" in error.reason:
-                raise ComputationError(
-                    "The likelihood has other terms in one draw than in another, because a "
-                    "parameter decides which statements run. Give the program a `log_lik` with an "
-                    "entry for each independent unit."
-                ) from None
-        return self.program.sums(u, self.weights, len(wanted), fold)
+        values = self.program.sums(u, self.weights, len(wanted), fold)
+        # A row fails if Stan rejects it, or if its terms are not the ones that `fold` expects.
+        failed = u[np.isnan(values).all(axis=1)]
+        if not np.isnan(self.program.sums(failed, self.weights, self.sites)).any(axis=1).all():
+            raise ComputationError(
+                "The likelihood has other terms in one draw than in another, because a "
+                "parameter decides which statements run. Give the program a `log_lik` with an "
+                "entry for each independent unit."
+            )
+        return values

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_some, unit_vectors
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language.flow import union
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.model import Model
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.program import Program
 

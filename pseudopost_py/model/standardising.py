@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import InputError
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.model import Model
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import InputError
 from pseudopost_py.language.provenance import overall
 from pseudopost_py.language.reading import deep_recursion
 from pseudopost_py.language.replay import Emission, Replay, outcome_shapes
 from pseudopost_py.language.rewrite import Rewrite
 from pseudopost_py.model.cells import Cells, numbered
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.program import Program
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.errors import listing
 from pseudopost_py.language.reading import Reading
 from pseudopost_py.model.cells import Sample, numbered
 from pseudopost_py.model.placement import Placement
 from pseudopost_py.model.traced import NoUnits, Traced
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.program import Fold
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.batched_newton import Modes, newton
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.numerics.proposals import whitened

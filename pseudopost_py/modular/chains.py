@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.modular.anchors import distances
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_axes, check_chains
 from pseudopost_py.modular.pilot import Pilot, robust_spread
+from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.stan.target import Chains
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.parallel import progress_bar
 from pseudopost_py.stan.program import Program, RejectedRow, row_seeds
 from pseudopost_py.stan.target import Chains, Target, Term

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.modular.anchors import Anchors, find_anchors
 from pseudopost_py.modular.batches import in_batches
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.plan import MOST_FOR_LAPLACE
 from pseudopost_py.modular.weighing import Weighed
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.numerics.proposals import Proposal, t_noise
 

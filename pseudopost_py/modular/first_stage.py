@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.modular.conditional import Conditionals
@@ -15,6 +14,7 @@ from pseudopost_py.modular.long_chains import CHAINS
 from pseudopost_py.modular.rate import Rate
 from pseudopost_py.modular.second_stage import FirstStage, Settings
 from pseudopost_py.modular.sharing import condition_on, evenly, select_draws
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
 from pseudopost_py.numerics.tempering import temper
 from pseudopost_py.parallel import progress_bar

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats
 from pseudopost_py.errors import ComputationError, listing
 from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.arrays import Bools, Floats
 
 _RADII = np.array([1e30, 1e60])
 _AXES_AT_ONCE = 64

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.modular.batches import in_batches
 from pseudopost_py.modular.chains import drifting, run_chains
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_axes
 from pseudopost_py.modular.plan import EXACT_ENOUGH, METHODS, MOST_FOR_AUTO, Plan, no_mode
 from pseudopost_py.modular.weighing import Weighed
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.proposals import Proposal
 
 LAPLACE, IMPORTANCE, MCMC = range(len(METHODS))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import ComputationError, InputError
@@ -15,6 +14,7 @@ from pseudopost_py.modular.long_chains import CHAINS, fit, short_run
 from pseudopost_py.modular.pilot import robust_spread
 from pseudopost_py.modular.rate import Rate
 from pseudopost_py.modular.sharing import coordinates
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.program import Program
 
 ASK_FOR_MODULES = (

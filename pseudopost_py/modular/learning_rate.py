@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.model.loss import Loss
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.modular.sharing import coordinates, in_data
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import Program

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_chains
 from pseudopost_py.modular.pilot import robust_spread
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.numerics.mcmc import ess, rank_normalised
 

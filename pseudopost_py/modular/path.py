@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.draws import FitLike
-from pseudopost_py.errors import InputError, PseudopostWarning, check_level, listing
+from pseudopost_py.errors import InputError, check_level, listing
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.modular.predictive import OUTER, Pointwise, leave_one_out
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.modular.second_stage import Settings, second_stage

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.improper import check_chains, check_wandering
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
 from pseudopost_py.stan.target import Chains
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.modular.anchors import Anchors, find_anchors, spread_out
 from pseudopost_py.modular.chains import Tuning
@@ -17,6 +16,7 @@ from pseudopost_py.modular.pilot import (
     robust_spread,
 )
 from pseudopost_py.modular.weighing import Weighed
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.proposals import Proposal, resampling_bias, whitened
 
 METHODS = ("laplace", "importance", "mcmc")

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.modular.semi_modular import Modules
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.importance import log_sum_exp, normalised, psis
 
 OUTER = 1000

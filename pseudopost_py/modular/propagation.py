@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError, check_level
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import principal_map
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.stan.names import Names

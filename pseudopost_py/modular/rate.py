@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.program import Program
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.errors import InputError, PseudopostWarning
+from pseudopost_py.errors import InputError
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.model.compiling import load_program
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.diagnosis import problems
@@ -18,6 +18,7 @@ from pseudopost_py.modular.inner import draw_all
 from pseudopost_py.modular.plan import make_plan
 from pseudopost_py.modular.propagation import Propagation
 from pseudopost_py.modular.sharing import condition_on, evenly, select_draws
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.source import Source

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.table import Draws, InMemory
-from pseudopost_py.errors import InputError, PseudopostWarning, check_choice
+from pseudopost_py.errors import InputError, check_choice
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.modular import diagnosis
 from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.modular.inner import draw_all
 from pseudopost_py.modular.plan import METHODS, make_plan
 from pseudopost_py.modular.result import ModularPosterior, Recipe
 from pseudopost_py.modular.sharing import condition_on, evenly, in_data, select_draws, shared_draws
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.parallel import as_executor
 from pseudopost_py.stan.names import Names

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.model.sharing import constrained_by_others
 from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.program import Program, RejectedRow
 

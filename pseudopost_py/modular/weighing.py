@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.proposals import (
     Proposal,
     metropolis_resample,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 Gradient = Callable[[Ints, Floats], tuple[Floats, Floats]]
 """Takes m problems' numbers and (m, k, d) points; gives (m, k) values and (m, k, d) gradients."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 
 Batched = Callable[[Floats], Floats]
 

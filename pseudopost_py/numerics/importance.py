@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 _SHORTEST_TAIL = 5
 _CONSTANT = 1e-9  # Log ratios that differ by less are one value with rounding error.

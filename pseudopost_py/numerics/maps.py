@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 
 
 def matrix_function(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:

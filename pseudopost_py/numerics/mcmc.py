@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, special
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Floats, Ints
 
 _COLUMNS_AT_ONCE = 64
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.derivatives import Surface
 
 _FLAT = 1e-8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.batched_newton import Modes
 from pseudopost_py.numerics.importance import log_sum_exp, normalised
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 
 
 def standardised(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import systematic_resample, weights_ess
 from pseudopost_py.numerics.maps import covariance
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.report.axes import COLOURS, LITERAL, Result, is_naive, prepared, rows_of
 from pseudopost_py.report.plots import short
 from pseudopost_py.stan.names import Names

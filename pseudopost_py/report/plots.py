@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.arrays import Floats
 from pseudopost_py.display import one_line
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.report.axes import (
     GREY,
     LITERAL,

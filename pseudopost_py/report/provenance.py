@@ -13,9 +13,9 @@ import numpy as np
 from cmdstanpy import CmdStanModel
 
 from pseudopost_py import __version__
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws import Draws, as_draws
 from pseudopost_py.errors import InputError, StanError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.data import encode
 from pseudopost_py.stan.install import find_cmdstan
 from pseudopost_py.stan.source import Source, as_source

@@ -20,6 +20,7 @@ from filelock import FileLock
 
 from pseudopost_py.errors import InputError, StanError
 from pseudopost_py.files import write_atomically
+from pseudopost_py.progress import stage
 from pseudopost_py.stan.install import find_cmdstan, make_command
 from pseudopost_py.stan.source import RECORD, Source, stanc
 
@@ -125,7 +126,7 @@ def build(*wanted: Executable) -> None:
     if not (missing := [each for each in wanted if not each.is_built]):
         return
     try:
-        with ExitStack() as stack:
+        with stage("Compiling"), ExitStack() as stack:
             for entry in sorted({each.entry for each in missing}):
                 stack.enter_context(entry.lock())
             _make([each for each in missing if not each.is_built], stack)

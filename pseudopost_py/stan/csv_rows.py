@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import Header, opened
 
 BATCH_BYTES = 1 << 19

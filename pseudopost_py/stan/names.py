@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
-from pseudopost_py.arrays import Ints
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.numerics.arrays import Ints
 
 # Only a number after a point is a tuple's slot: brms has names like `b_Sepal.Length`.
 _SLOTS = re.compile(r"(?:\.[1-9]\d*)+$")

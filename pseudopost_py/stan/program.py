@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import StanError
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.cache import stanc_info
 from pseudopost_py.stan.data import DataLike, as_data, encode
 from pseudopost_py.stan.names import Names, bracketed
@@ -27,11 +27,11 @@ class RejectedRow(StanError):
     """Stan rejected one row of a batch; `row` counts from 0 and `reason` is Stan's message."""
 
     def __init__(self, row: int, reason: str) -> None:
-        super().__init__(row, reason)
+        super().__init__(f"Stan rejected point {row + 1}: {reason}")
         self.row, self.reason = row, reason
 
-    def __str__(self) -> str:
-        return f"Stan rejected point {self.row + 1}: {self.reason}"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.row, self.reason)
 
 
 class Layout(NamedTuple):

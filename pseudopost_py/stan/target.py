@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pseudopost_py.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.program import Program, checked, row_inputs
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, StanError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.cache import evaluator
 from pseudopost_py.stan.source import Source
 
@@ -73,6 +73,17 @@ class Loadable:
 
     def __init__(self, handle: int, text: bytes, seed: int) -> None:
         self.handle, self.text, self.seed = handle, text, seed
+
+
+class RejectedData(InputError):
+    """Stan refused the data that a message calls `about`; `reason` is Stan's own message."""
+
+    def __init__(self, reason: str, about: str = "`data`") -> None:
+        super().__init__(f"Stan rejected {about}: {reason}")
+        self.reason, self.about = reason, about
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, self.about)
 
 
 class Rejection(NamedTuple):
@@ -138,7 +149,7 @@ class Worker:
                     "load", {"program": data.handle, "seed": data.seed}, data.text
                 )
                 if complaint:
-                    raise InputError(f"Stan rejected `data`: {_rejection(complaint).message}")
+                    raise RejectedData(_rejection(complaint).message)
                 self.loaded[data.handle] = weakref.ref(data)
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.sharing import shape_difference
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Term
 from pseudopost_py.updating.result import Outcome

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.model.batch import batch_terms
 from pseudopost_py.model.model import POINTS
 from pseudopost_py.model.sharing import Shared
 from pseudopost_py.model.standardising import refuse_standardising
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.target import Factor, Target, Term
 from pseudopost_py.updating.sampling import CHAINS, Density, Start, finite_points
 

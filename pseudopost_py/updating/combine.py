@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, matrix_function, principal_map
 from pseudopost_py.updating.moments import whitener
 from pseudopost_py.updating.shard import Natural, ShardFit

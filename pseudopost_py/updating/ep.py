@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import matrix_function
 from pseudopost_py.stan.target import Factor
 from pseudopost_py.updating.batch import Batch

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
-from pseudopost_py.errors import ComputationError, InputError, PseudopostWarning
+from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.sharing import shape_difference
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, log_sum_exp, normalised, psis
 from pseudopost_py.numerics.mcmc import mcse_mean

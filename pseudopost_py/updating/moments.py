@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import ComputationError, listing
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import covariance, matrix_function
 from pseudopost_py.stan.names import Names
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.model.batch import omitted_problems
 from pseudopost_py.model.effects import Effects
@@ -12,6 +11,7 @@ from pseudopost_py.model.identity import comparable_lp
 from pseudopost_py.model.model import Model
 from pseudopost_py.model.sharing import Shared
 from pseudopost_py.model.standardising import refuse_standardising
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target
 from pseudopost_py.updating.batch import Batch

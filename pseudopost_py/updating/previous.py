@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws import as_draws
 from pseudopost_py.draws.summary import sampling_problems
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.identity import saved_lp
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.updating.moments import Approximation
 from pseudopost_py.updating.result import Particles, UpdatedPosterior
 

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.unconstrain import unconstrain_draws
-from pseudopost_py.errors import InputError, PseudopostWarning, check_choice, listing
+from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.files import write_atomically
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.model.identity import compare_lp
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.stan.data import DataLike

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import InputError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating.moments import Approximation
 from pseudopost_py.updating.prior import ParametricPrior

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.draws.table import Draws, InMemory
-from pseudopost_py.errors import InputError, PseudopostWarning, check_level, listing
+from pseudopost_py.errors import InputError, check_level, listing
+from pseudopost_py.findings import PseudopostWarning
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.parallel import as_executor
 from pseudopost_py.stan.names import Names

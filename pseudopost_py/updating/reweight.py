@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError
 from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_problems
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import Smoothed, k_threshold, psis, systematic_resample
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Term

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import normalised, weights_ess
 from pseudopost_py.numerics.mcmc import ess, rhat
 from pseudopost_py.parallel import run_tasks

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Declared
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis
 from pseudopost_py.numerics.mcmc import mcse_mean

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError, InputError, listing
 from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.likelihood import NoLikelihood
 from pseudopost_py.model.model import Model
 from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.target import Factor
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import Approximation, approximate

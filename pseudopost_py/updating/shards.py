@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.model.batch import global_variables, omitted_problems
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.sharing import SharedLike
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
 from pseudopost_py.parallel import run_tasks

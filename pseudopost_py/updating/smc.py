@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats
 from pseudopost_py.errors import ComputationError
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import systematic_resample, weights_ess
 from pseudopost_py.parallel import progress_bar
 from pseudopost_py.stan.target import Target, Term

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pseudopost_py.arrays import Ints
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.numerics.arrays import Ints
 from pseudopost_py.stan.data import DataLike, as_data
 
 Variables = str | Sequence[str] | Mapping[str, int]

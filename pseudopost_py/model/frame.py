@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.arrays import Floats, Ints
 from pseudopost_py.errors import ComputationError, listing
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.derivatives import Surface
 from pseudopost_py.numerics.optimise import NoOptimum, Optimum, maximise
 from pseudopost_py.stan.names import Names

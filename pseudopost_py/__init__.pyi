@@ -13,12 +13,12 @@ from .adjust.requirements import check_pl_requirements as check_pl_requirements
 from .adjust.result import AdjustedPosterior as AdjustedPosterior
 from .adjust.survey import ReplicateWeights as ReplicateWeights
 from .adjust.survey import Survey as Survey
-from .draws.posterior import Posterior as Posterior
 from .draws.to_arviz import to_arviz as to_arviz
 from .errors import ComputationError as ComputationError
 from .errors import InputError as InputError
 from .errors import PseudopostError as PseudopostError
 from .errors import StanError as StanError
+from .examples.groups import simulate_groups as simulate_groups
 from .examples.hpv import hpv_data as hpv_data
 from .examples.ising import ising_data as ising_data
 from .examples.ising import simulate_ising as simulate_ising
@@ -50,6 +50,11 @@ from .report.plots import plot_influence as plot_influence
 from .report.plots import plot_intervals as plot_intervals
 from .report.plots import plot_se_ratios as plot_se_ratios
 from .report.tables import format_table as format_table
+from .results.posterior import Posterior as Posterior
+from .results.result import Result as Result
+from .shards.fit import ShardedPosterior as ShardedPosterior
+from .shards.fit import fit_shards as fit_shards
+from .shards.split import split_data as split_data
 from .stan.install import install_cmdstan as install_cmdstan
 from .updating.future import FutureValidation as FutureValidation
 from .updating.future import leave_future_out as leave_future_out
@@ -59,10 +64,6 @@ from .updating.prior_file import load_prior as load_prior
 from .updating.result import UpdatedPosterior as UpdatedPosterior
 from .updating.sensitivity import power_scale as power_scale
 from .updating.sensitivity import power_sensitivity as power_sensitivity
-from .updating.shards import ShardedPosterior as ShardedPosterior
-from .updating.shards import fit_shards as fit_shards
-from .updating.simulated import simulate_groups as simulate_groups
-from .updating.split import split_data as split_data
 from .updating.update import update_posterior as update_posterior
 
 __version__: str

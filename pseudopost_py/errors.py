@@ -63,7 +63,8 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
 def check_count(name: str, value: Any, least: int) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+        kind = "positive whole number" if least == 1 else f"whole number of at least {least}"
+        raise InputError(f"`{name}` must be a {kind}, not {value!r}.")
 
 
 def check_level(level: float) -> float:

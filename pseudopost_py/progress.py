@@ -3,6 +3,7 @@
 A thread of its own redraws the line, so the clock runs even while one Stan chain takes minutes.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -60,7 +61,12 @@ def stage(label: str, total: int | None = None) -> Iterator[Callable[[int], None
     try:
         yield own.advance
     finally:
-        stages.pop()
+        stages[:] = [each for each in stages if each is not own]
+
+
+def say_above_progress(line: str) -> None:
+    """Print to stderr without breaking the progress line."""
+    tqdm.write(line, file=sys.stderr)
 
 
 def _redraw(stages: list[_Stage], finished: threading.Event) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 import pseudopost_py as pp
 from pseudopost_py.files import write_atomically
-from pseudopost_py.parallel import run_tasks
+from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 from pseudopost_py.stan.workers import cores

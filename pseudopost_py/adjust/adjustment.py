@@ -16,12 +16,13 @@ from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.quantities import Quantities
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.draws.summary import central_interval
-from pseudopost_py.errors import ComputationError
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.errors import ComputationError, option
+from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.mcmc import mcse_sd
 
 
 @dataclass(frozen=True)
-class Options:
+class Choices:
     """The choices that hold for every method in a table."""
 
     ci_level: float
@@ -32,7 +33,7 @@ class Options:
     seed: int
 
 
-class Rows(NamedTuple):
+class AdjustedRows(NamedTuple):
     """One method's draws, the Monte Carlo errors of their SEs, the flags and the intervals."""
 
     draws: Floats
@@ -47,26 +48,27 @@ class Adjustment:
     """Chooses each method's route, and keeps flagged quantities at their posterior spread."""
 
     def __init__(
-        self, jackknife: Jackknife, sandwich: Sandwich, options: Options, quantities: Quantities
+        self, jackknife: Jackknife, sandwich: Sandwich, choices: Choices, quantities: Quantities
     ) -> None:
-        self.jackknife, self.sandwich, self.options = jackknife, sandwich, options
+        self.jackknife, self.sandwich, self.choices = jackknife, sandwich, choices
         self.quantities, self.evidence, self.fit = quantities, jackknife.evidence, jackknife.fit
         self.repaired = False
         self._estimates: dict[Method, Estimate | None] = {}
 
     def of(self, quantities: Quantities) -> "Adjustment":
         """Return the same adjustment of other quantities."""
-        other = Adjustment(self.jackknife, self.sandwich, self.options, quantities)
+        other = Adjustment(self.jackknife, self.sandwich, self.choices, quantities)
         other._estimates = self._estimates
         return other
 
     @cached_property
     def ij_method(self) -> str:
         """The IJ that runs."""
-        asked = self.options.ij_method
+        asked = self.choices.ij_method
         if asked == "gradient" and (obstacle := self.jackknife.obstacle):
             raise ComputationError(
-                f'ij_method="gradient" is not valid here: {obstacle}. Use ij_method="auto".'
+                f"{option('ij_method', 'gradient')} is not valid here: {obstacle}.",
+                f"Use {option('ij_method', 'auto')}.",
             )
         if asked != "auto":
             return asked
@@ -75,13 +77,13 @@ class Adjustment:
     @cached_property
     def design(self) -> Kernel:
         log_lik = self.fit.log_lik
-        return kernel_for(self.options.dependence, log_lik.shape, log_lik.name, self.fit.units)
+        return kernel_for(self.choices.dependence, log_lik.shape, log_lik.name, self.fit.units)
 
     def kernel(self, method: Method) -> Kernel:
         """Return W. For independent units the jackknife alone has the factor n / (n − 1)."""
         design, units = self.design, self.fit.log_lik.units
         if (
-            self.options.dependence is None
+            self.choices.dependence is None
             and method.estimator == "ij"
             and self.ij_method != "score"
         ):
@@ -95,15 +97,15 @@ class Adjustment:
         return self._estimates[method]
 
     def _estimate(self, method: Method) -> Estimate | None:
-        options, kernel = self.options, self.kernel(method)
+        choices, kernel = self.choices, self.kernel(method)
         if method.estimator != "ij" or self.ij_method == "score":
             pieces = method if method.bread else Method("ij", "mean", "score_avg")
-            return self.sandwich.estimate(pieces, kernel, options.score_draws, options.keep_prior)
+            return self.sandwich.estimate(pieces, kernel, choices.score_draws, choices.keep_prior)
         if self.ij_method == "debiased" or not self.fit.joint:
             return None
         run = self.jackknife.gradient if self.ij_method == "gradient" else self.jackknife.proxy
         estimate = run(kernel)
-        if options.keep_prior:  # C H₀ C, with C = I in the frame.
+        if choices.keep_prior:  # C H₀ C, with C = I in the frame.
             return estimate._replace(covariance=estimate.covariance + self.sandwich.prior_curvature)
         return estimate
 
@@ -112,55 +114,64 @@ class Adjustment:
         return method.estimator == "naive" or (self.fit.joint and self.estimate(method) is not None)
 
     @cached_property
-    def _own(self) -> mapping.OwnScale:
-        return mapping.OwnScale(self.quantities)
+    def _unbounded(self) -> mapping.Unbounded:
+        return mapping.Unbounded(self.quantities)
 
     @cached_property
     def _guard(self) -> Guard:
         return Guard(self.evidence, self.quantities)
 
     def _map(self, method: Method, widen: float) -> mapping.Mapped:
+        """Return the adjusted draws; `widen` is the ratio of the t quantile to the normal's."""
         fit, kernel, estimate = self.fit, self.kernel(method), self.estimate(method)
         if estimate is None:
             found = self.jackknife.variances(
-                self._own.centred, kernel, self.ij_method == "debiased"
+                self._unbounded.centred, kernel, self.ij_method == "debiased"
             )
-            return mapping.map_alone(fit, self._own, self._with_prior(found), None, widen)
+            return mapping.map_alone(fit, self._unbounded, self._with_prior(found), None, widen)
         if fit.joint:
             values = np.linalg.eigvalsh(estimate.covariance)
             self.repaired |= bool(values[0] < -1e-8 * values[-1])
             return mapping.map_jointly(fit, self.quantities, estimate, kernel, widen, method)
-        loadings = self._own.loadings(fit)
+        loadings = self._unbounded.loadings(fit)
         found = mapping.linearised(estimate, loadings, kernel, len(fit.draws))
         return mapping.map_alone(
-            fit, self._own, found, mapping.source_variances(estimate, loadings), widen
+            fit, self._unbounded, found, mapping.source_variances(estimate, loadings), widen
         )
 
     def _with_prior(self, found: Variances) -> Variances:
         """Add (C H₀ C)_kk, which here can come only from the draws."""
-        if not self.options.keep_prior:
+        if not self.choices.keep_prior:
             return found
-        guard, posterior = self._guard, self._own.variance
+        guard, posterior = self._guard, self._unbounded.variance
         return found._replace(
             variance=found.variance + np.clip(guard.share, 0, 1) * posterior,
             other_error=np.hypot(found.other_error, guard.share_error * posterior),
         )
 
     def _critical(self, df: float) -> float:
-        tail = (1 + self.options.ci_level) / 2
+        tail = (1 + self.choices.ci_level) / 2
         return float(special.stdtrit(df, tail) if np.isfinite(df) else special.ndtri(tail))
 
     def _wald(self, draws: Floats, df: float) -> Floats:
         reach = self._critical(df) * draws.std(axis=0, ddof=1)
-        return np.clip(draws.mean(axis=0) + np.outer([-1, 1], reach), *self.quantities.limits)  # type: ignore[no-any-return]
+        ends: Floats = np.clip(
+            draws.mean(axis=0) + np.outer([-1, 1], reach), *self.quantities.limits
+        )
+        return ends
 
-    def rows(self, method: Method) -> Rows:
+    def rows(self, method: Method) -> AdjustedRows:
         """Run one method."""
-        naive, level = self.quantities.values, self.options.ci_level
+        naive, level = self.quantities.values, self.choices.ci_level
         if method.estimator == "naive":
-            error, interval = mapping.naive_error(self.fit, naive), central_interval(naive, level)
+            error, interval = (
+                mcse_sd(naive, self.fit.draws.chain_lengths),
+                central_interval(naive, level),
+            )
             blank = [""] * len(error)
-            return Rows(naive, error, blank, interval, self._wald(naive, np.inf), error * np.nan)
+            return AdjustedRows(
+                naive, error, blank, interval, self._wald(naive, np.inf), error * np.nan
+            )
         df = self.kernel(method).df
         mapped = self._map(method, self._critical(df) / self._critical(np.inf))
         constant = self.quantities.constant
@@ -172,37 +183,37 @@ class Adjustment:
         quantile = central_interval(mapped.widened, level)
         if kept.any():
             draws = np.where(kept, naive, draws)
-            mcse[kept] = mapping.naive_error(self.fit, naive[:, kept])
+            mcse[kept] = mcse_sd(naive[:, kept], self.fit.draws.chain_lengths)
         if (guarded := flagged | constant).any():
             posterior = central_interval(naive[:, guarded], level)
             both = np.stack([posterior, np.where(kept[guarded], posterior, quantile[:, guarded])])
             quantile[:, guarded] = both[:, 0].min(axis=0), both[:, 1].max(axis=0)
-        return Rows(
+        return AdjustedRows(
             draws, mcse, flags, quantile, self._wald(draws, df), mapped.found.effective_units
         )
 
-    def influence(self, method: Method) -> Floats:
-        """Return how far each unit, given more weight, moves each quantity: (units, k)."""
-        estimate, values = self.estimate(method), self.quantities.values
+    def influence(self, method: Method, columns: Ints) -> Floats:
+        """Return how far each unit, given more weight, moves these quantities: (units, k)."""
+        estimate, values = self.estimate(method), self.quantities.values[:, columns]
         if estimate is None:
             influence = self.jackknife.influence(values - values.mean(axis=0))
         elif self.fit.joint:
-            influence = estimate.influence @ mapping.regression_loadings(self.fit, self.quantities)
-        else:
-            back = values.std(axis=0, ddof=1) / np.sqrt(self._own.variance)
-            influence = estimate.influence @ self._own.loadings(self.fit) * back
+            influence = estimate.influence @ mapping.regression_loadings(self.fit, values)
+        else:  # From the unbounded scale back to the quantities' unbounded.
+            back = values.std(axis=0, ddof=1) / np.sqrt(self._unbounded.variance[columns])
+            influence = estimate.influence @ self._unbounded.loadings(self.fit)[:, columns] * back
         return self.kernel(method).centred(influence)
 
     def covariance_alone(self, method: Method) -> Floats:
         """Return V, on the unbounded scale, for quantities that were scaled one at a time."""
-        own = self._own
+        unbounded = self._unbounded
         if estimate := self.estimate(method):
-            loadings = own.loadings(self.fit)
+            loadings = unbounded.loadings(self.fit)
             return loadings.T @ estimate.covariance @ loadings
         found = self.jackknife.covariance(
-            own.centred, self.kernel(method), self.ij_method == "debiased"
+            unbounded.centred, self.kernel(method), self.ij_method == "debiased"
         )
-        if self.options.keep_prior:
-            root = own.centred * np.sqrt(np.clip(self._guard.share, 0, 1))
+        if self.choices.keep_prior:
+            root = unbounded.centred * np.sqrt(np.clip(self._guard.share, 0, 1))
             found += root.T @ root / (len(root) - 1)
         return found

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pseudopost_py.errors import InputError
+from pseudopost_py.errors import COMMAND_OPTIONS, InputError, check_count
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
@@ -25,7 +25,8 @@ class Kernel:
     """W for a given number of units.
 
     `groupings` label the independent pieces, once for each way of clustering; none means that
-    each unit is its own. `members` marks the units that take part, if not all do.
+    each unit is its own. `members` marks the units that take part, if not all do. `source`
+    follows the description in the methods paragraph.
     """
 
     weigh: Callable[[Floats], Floats]
@@ -33,11 +34,11 @@ class Kernel:
     df: float = np.inf
     groupings: Sequence[Ints] = ()
     members: Bools | None = None
+    source: str = ""
 
     def centred(self, x: Floats) -> Floats:
-        if self.members is None:
-            return x - x.mean(axis=0)  # type: ignore[no-any-return]
-        return (x - x[self.members].mean(axis=0)) * self.members[:, None]  # type: ignore[no-any-return]
+        mean: Floats = (x if self.members is None else x[self.members]).mean(axis=0)
+        return x - mean if self.members is None else (x - mean) * self.members[:, None]
 
     def apply(self, x: Floats) -> Floats:
         """Return W x, with the centring on both sides."""
@@ -54,7 +55,8 @@ class Kernel:
         squares /= squares.sum(axis=0) + np.finfo(float).tiny
         shares = [group_totals(squares, codes) for codes in self.groupings] or [squares]
         with np.errstate(divide="ignore"):
-            return 1 / np.max([np.einsum("gk,gk->k", a, a) for a in shares], axis=0)  # type: ignore[no-any-return]
+            effective: Floats = 1 / np.max([np.einsum("gk,gk->k", a, a) for a in shares], axis=0)
+            return effective
 
 
 @lru_cache
@@ -121,9 +123,10 @@ def _of_kept_rows(weigh: Callable[[Floats], Floats], kept: Bools, x: Floats) -> 
 def require_vector(shape: tuple[int, ...], name: str) -> None:
     """Refuse a matrix `log_lik`, whose units only a `Cluster` can declare."""
     if sum(size > 1 for size in shape) > 1:
+        how = "--cluster" if "cluster" in COMMAND_OPTIONS else "`dependence=Cluster(...)`"
         raise InputError(
             f"`{name}` has shape {shape}, so it is unclear which entries are independent. Pass "
-            "`dependence=Cluster(...)` with an id for each row, or for each column."
+            f"{how} with an id for each row, or for each column."
         )
 
 
@@ -217,7 +220,8 @@ class Cluster(Dependence):
                 terms.append(((-1) ** (order + 1) * factor, codes))
         df = min(counts) - 1 if self.small_sample else np.inf
         description = f"{' by '.join(map(str, counts))} clusters"
-        return Kernel(partial(_clustered, terms), description, df, ways)
+        source = " ($cameron2011)" if len(ways) > 1 else " ($liang1986)"
+        return Kernel(partial(_clustered, terms), description, df, ways, source=source)
 
 
 def _columns(ids: ArrayLike) -> list[ArrayLike]:
@@ -239,7 +243,8 @@ def _per_entry(codes: Ints, shape: tuple[int, ...], name: str) -> Ints:
         return codes.ravel(order="F")
     if codes.ndim == 1 and len(codes) in shape:
         axis = shape.index(len(codes))
-        return codes[np.indices(shape)[axis].ravel(order="F")]  # type: ignore[no-any-return]
+        spread: Ints = codes[np.indices(shape)[axis].ravel(order="F")]
+        return spread
     if codes.shape == (np.prod(shape),):
         # Stan and NumPy flatten in opposite orders. Only one makes whole rows or columns clusters.
         readings = [codes.reshape(shape, order=order) for order in ("F", "C")]
@@ -271,15 +276,15 @@ class HAC(Dependence):
     lag: int | None = None
 
     def __post_init__(self) -> None:
-        if self.lag is not None and (not isinstance(self.lag, int | np.integer) or self.lag < 0):
-            raise InputError(f"`lag` must be a whole number, 0 or more; got {self.lag!r}.")
+        if self.lag is not None:
+            check_count("lag", self.lag, 0)
 
     def kernel(self, units: int) -> Kernel:
         lag = int(4 * (units / 100) ** (2 / 9)) if self.lag is None else self.lag
         if lag >= units:
             raise InputError(f"`lag` is {lag}, but the series has only {units} units.")
         description = f"a time series with Bartlett weights up to lag {lag}"
-        return Kernel(partial(_bartlett, lag), description)
+        return Kernel(partial(_bartlett, lag), description, source=" ($newey1987)")
 
 
 def _bartlett(lag: int, x: Floats) -> Floats:

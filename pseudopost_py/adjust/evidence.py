@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.model.effects import Effects
+from pseudopost_py.model import Effects
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of
-
-_MOST_GLOBALS = 250
 
 
 class Scale(NamedTuple):
@@ -66,13 +65,12 @@ class Evidence(ABC):
         """Return Cov(`log_lik`, x) for centred x."""
         return self.fit.log_lik.covariance(x)
 
-    def _narrow(self, without: Sequence[str]) -> Floats:
+    def _global_draws(self, without: Sequence[str]) -> Floats:
         """Return the draws of the shortest variables, as many as a regression can bear."""
         fit = self.fit
         groups = sorted((c for name, c in fit.variables.items() if name not in without), key=len)
-        room = np.cumsum([len(group) for group in groups]) <= min(
-            _MOST_GLOBALS, len(fit.draws) // 10
-        )
+        most = min(limits.MOST_GLOBALS, len(fit.draws) // limits.DRAWS_PER_GLOBAL)
+        room = np.cumsum([len(group) for group in groups]) <= most
         return fit.finite_values(np.concatenate([np.empty(0, np.intp), *groups[: room.sum()]]))
 
     @cached_property
@@ -82,19 +80,21 @@ class Evidence(ABC):
 
     @cached_property
     def _prior_terms(self) -> list[tuple[float, Floats]]:
-        """Series t, each with a c such that the prior's share is c − Cov(q², t) for standardised q.
+        """Pairs (c, f) such that the prior supplies the share c − Cov(q², f) of q's precision.
 
-        For a normal posterior, −Cov(q², f) is the share of q's precision that a term f of the log
-        density supplies. The prior and the likelihood both give it; the steadier one is used.
+        By Stein's identity, a term f of a nearly normal log density supplies the share −Cov(q², f)
+        of a standardised quantity's precision. So f may be the log prior, with c = 0, or minus the
+        log-likelihood, with c = 1. Linear parts add only noise and are regressed out, and the
+        series that then varies less is used. There is a pair for each scale that is tried.
         """
         fit = self.fit
         total = self.scale.value * fit.log_lik.total
         if fit.program and fit.joint:
             scales = [fit.z]
         elif not self.local:
-            scales = [self._narrow(())]
+            scales = [self._global_draws(())]
         else:  # Each random effect adds log(sd) to the density, which is no curvature of a prior.
-            own = self._narrow(self.effects or self.conditional_on)
+            own = self._global_draws(self.effects or self.conditional_on)
             positive = (own > 0).all(axis=0)
             scales = [own, np.where(positive, np.log(np.where(positive, own, 1)), own)]
         terms = []
@@ -114,7 +114,7 @@ class Evidence(ABC):
 
     def prior_share(self, values: Floats) -> tuple[Floats, float]:
         """Return (C H₀ C)_kk / C_kk for each column of draws, and its Monte Carlo error."""
-        squares = standardised(np.clip(standardised(values), -4, 4)) ** 2
+        squares = standardised(np.clip(standardised(values), -4, 4)) ** 2  # Robust to outliers.
         shares = [base - series @ squares / len(series) for base, series in self._prior_terms]
         series = self._prior_terms[0][1]
         effective = ess(series[:, None], self.fit.draws.chain_lengths)[0]
@@ -133,7 +133,7 @@ class FromProgram(Evidence):
             doubt = f"{listing(found.unconfirmed)} may multiply it" * (not given)
             return Scale(given or 1.0, "given" if given else "assumed", doubt)
         measured = 1.0 if fit.is_derived else found.scale
-        if given and abs(given / measured - 1) > 0.01:
+        if given and abs(given / measured - 1) > limits.SAME_FACTOR:
             raise InputError(
                 f"`lik_scale` is {given:g}, but the model multiplies `{fit.log_lik.name}` by "
                 f"{measured:.4g}. Leave `lik_scale` out when there is a model."

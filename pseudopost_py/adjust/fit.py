@@ -8,28 +8,22 @@ from typing import Any
 import numpy as np
 
 from pseudopost_py.adjust.log_lik import LogLik, Recomputed, Saved
+from pseudopost_py.adjust.thresholds import COLLINEAR, DRAWS_PER_PARAMETER, FEWEST_DRAWS
 from pseudopost_py.draws import InMemory, as_draws, log_lik_matrix
 from pseudopost_py.draws.layout import check_units
-from pseudopost_py.draws.summary import sampling_problems
+from pseudopost_py.draws.summary import fit_findings
 from pseudopost_py.draws.unconstrain import parameter_values, unconstrain_rounded, unit_vectors
-from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.findings import warn
-from pseudopost_py.model import identity
+from pseudopost_py.errors import ComputationError, InputError, listing, option
+from pseudopost_py.findings import Finding, note
+from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, Program, identity
 from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.frame import Frame
-from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Derived, Pointwise
 from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.maps import covariance
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
-from pseudopost_py.stan.target import Target, Term
-
-DRAWS_PER_PARAMETER = 5
-_FEWEST_DRAWS = 10
+from pseudopost_py.sampling import Density
 
 
 class Fit:
@@ -45,7 +39,6 @@ class Fit:
         log_lik: Any,
     ) -> None:
         self.draws = as_draws(fit)
-        warn(self.draws.findings)
         if self.draws.origin in ("cut", "semi-modular"):
             raise InputError(
                 f"This is a {self.draws.origin} posterior. The adjustments assume one posterior "
@@ -53,7 +46,7 @@ class Fit:
             )
         if self.draws.origin == "adjusted":
             raise InputError("These draws are adjusted already. Pass the original fit.")
-        if len(self.draws) < _FEWEST_DRAWS:
+        if len(self.draws) < FEWEST_DRAWS:
             raise InputError(f"The fit has only {len(self.draws)} draws; hundreds are needed.")
         self.name_lli = name_lli
         self._given = None if log_lik is None else log_lik_matrix(log_lik, self.draws)
@@ -79,7 +72,8 @@ class Fit:
         if self.program is None:
             raise InputError(
                 f"{purpose} needs the Stan program and its data, which a fit does not keep. Pass "
-                '`model=` and `data=`, or use estimator="ij", which needs neither.'
+                f"{option('model')} and {option('data')}, or use {option('estimator', 'ij')}, "
+                "which needs neither."
             )
         return self.program
 
@@ -99,9 +93,9 @@ class Fit:
         return values[:, np.isfinite(values).all(axis=0)]
 
     @cached_property
-    def problems(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         """What is wrong with the sampling."""
-        return sampling_problems(self.draws, self.variables)
+        return fit_findings(self.draws, self.variables)
 
     @cached_property
     def model(self) -> Model:
@@ -135,7 +129,8 @@ class Fit:
             return None
         if self._saved and self.model.saved is not None:
             return self._derived_like(self._saved)
-        if not (self._saved and self.model.declared):  # Otherwise this waits for a pass to share.
+        if not (self._saved and self.model.declared):
+            # With both, the comparison waits for the first pass over `log_lik`, which it shares.
             self.compared  # noqa: B018
         return self.model.pointwise
 
@@ -165,22 +160,19 @@ class Fit:
             return LogLik(Recomputed(units, self.u), units.shape, units.name, lengths)
         raise InputError(
             f"The fit has no `{self.name_lli or 'log_lik'}`; it has "
-            f"{listing(self.draws.variables, 40)}. Pass its Stan program and data as `model=` and "
-            "`data=`. Or name each independent unit's log-likelihood with `name_lli=`, or pass it "
-            "as `log_lik=`."
+            f"{listing(self.draws.variables, 40)}. Pass its Stan program and data as "
+            f"{option('model')} and {option('data')}. Or name each independent unit's "
+            f"log-likelihood with {option('name_lli')}, or pass it as {option('log_lik')}."
         )
 
     @cached_property
-    def reading(self) -> list[str]:
-        """What the program was taken to say, in words."""
+    def reading(self) -> list[Finding]:
+        """What the program was taken to say."""
         if self.program is None:
             return []
-        notes = [self.model.summary(self.units)]
-        if self.model.agreement.partial:
-            notes.append(
-                f"`{self.name_lli}` leaves some of these outcomes out, so it was not used."
-            )
-        return notes
+        unused = f"`{self.name_lli}` leaves some of these outcomes out, so it was not used."
+        found = [note("reading", self.model.summary(self.units))]
+        return found + [note("log_lik_unused", unused)] * self.model.agreement.partial
 
     @cached_property
     def parameters(self) -> Floats:
@@ -205,7 +197,7 @@ class Fit:
             root = np.linalg.cholesky(covariance(self.u / self._spread))
         except np.linalg.LinAlgError:
             return None
-        return root if np.diag(root).min() > 1e-7 else None
+        return root if np.diag(root).min() > COLLINEAR else None
 
     @property
     def joint(self) -> bool:
@@ -229,7 +221,8 @@ class Fit:
         if self.unit_vectors:
             raise ComputationError(
                 f"The unit_vector {listing(self.unit_vectors)} has no curvature along its length, "
-                'so there is no bread. Use estimator="ij".'
+                "so there is no bread.",
+                f"Use {option('estimator', 'ij')}.",
             )
         if self._correlation_root is None:
             return Frame.along(self.u.mean(axis=0), self._spread)
@@ -246,21 +239,21 @@ class Fit:
         return self.whitened(self.u)
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Density:
         """The density that was sampled."""
-        return Target([Term(self.require_model("This method"))])
+        return Density.of(self.require_model("This method"))
 
     @cached_property
     def gradients(self) -> Floats:
         """The gradient of the log density at each draw, on the unconstrained scale."""
-        return self.target.gradient(self.u, strict=False)[1]
+        return self.target.slopes(self.u)
 
     @cached_property
     def density(self) -> Floats | None:
         """The log density of each draw, Jacobian included, if it can be had."""
         if self.program:
             saved = identity.comparable_lp(self.program, self.draws)
-            return self.target.log_density(self.u, strict=False) if saved is None else saved
+            return self.target.log_density(self.u) if saved is None else saved
         saved = identity.saved_lp(self.draws)
         return saved if saved is not None and np.isfinite(saved).all() else None
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.estimate import Variances
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.quantities import Quantities
-from pseudopost_py.errors import listing
+from pseudopost_py.errors import listing, option
+from pseudopost_py.findings import Finding, warning
 from pseudopost_py.numerics.arrays import Bools, Floats
 
 CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
@@ -16,8 +18,6 @@ PRIOR = "decided mostly by the prior"
 FEW_UNITS = "informed by few units"
 UNDETERMINED = "not determined by log_lik: random, or decided by the prior"
 NOT_POSITIVE = "variance estimate not positive"
-
-FEWEST_UNITS = 3
 
 
 class Guard:
@@ -32,14 +32,15 @@ class Guard:
         """Return the first reason that applies to each; `ratio` is adjusted over naive variance."""
         evidence, quantities = self.evidence, self.quantities
         undetermined = self._undetermined(found, ratio)
+        least_share = self.share - limits.CLEAR * self.share_error
         reasons: list[tuple[bool | Bools, str]] = [
             (quantities.constant, ""),
             (quantities.random, RANDOM),
             (bool(evidence.conditional_on), CONDITIONAL),
             (bool(evidence.scale.doubt), SUSPECT),
             (evidence.are_effects(quantities.names), RANDOM_EFFECT),
-            ((self.share > 0.5) & (self.share - 3 * self.share_error > 0.2), PRIOR),
-            (found.effective_units < FEWEST_UNITS, FEW_UNITS),
+            ((self.share > limits.PRIOR_SHARE) & (least_share > limits.SOME_PRIOR_SHARE), PRIOR),
+            (found.effective_units < limits.FEWEST_PIECES, FEW_UNITS),
             (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
             (undetermined, UNDETERMINED),
             (found.variance <= 0, NOT_POSITIVE),
@@ -56,10 +57,11 @@ class Guard:
         random effects within `log_lik` blur its account of everything.
         """
         evidence = self.evidence
-        ruled_out = evidence.fit.program is not None and self.share_error < 0.1
+        ruled_out = evidence.fit.program is not None and self.share_error < limits.PRECISE_SHARE
         backstop = ruled_out or evidence.local
-        needed = np.where(self._grouped, 0.9, 0.75)
-        doubtful: Bools = (ratio < (0.25 if backstop else 0.7)) | self._grouped
+        needed = np.where(self._grouped, limits.EXPLAINED_OF_AN_EFFECT, limits.EXPLAINED)
+        free = limits.FREE_SHRINKAGE_IF_RULED_OUT if backstop else limits.FREE_SHRINKAGE
+        doubtful: Bools = (ratio < free) | self._grouped
         doubtful &= (found.explained < needed) & ~self.quantities.constant
         if doubtful.any():
             explained = evidence.sketch.r_squared(self.quantities.values[:, doubtful])
@@ -67,23 +69,31 @@ class Guard:
         return doubtful
 
 
-def fit_notes(evidence: Evidence) -> list[str]:
+def evidence_findings(evidence: Evidence) -> list[Finding]:
     """Explain the flags that concern the whole fit."""
-    name, notes = evidence.fit.log_lik.name, []
+    name, found = evidence.fit.log_lik.name, []
     if effects := evidence.conditional_on:
         units = "The likelihood" if evidence.fit.is_derived else f"`{name}`"
-        notes.append(
+        text = (
             f"{units} is conditional on the random effects {listing(effects)}, which makes "
             "adjusted SEs of global parameters far too small, so each row keeps at least its "
-            "posterior spread. Write a `log_lik` with one entry per group: its marginal "
-            "log-likelihood, or the sum over its observations plus its random effect's log density "
-            "in centred form."
+            "posterior spread."
         )
+        advice = (
+            "Write a `log_lik` with one entry per group: its marginal log-likelihood, or the sum "
+            "over its observations plus its random effect's log density in centred form."
+        )
+        found.append(warning("conditional_log_lik", text, advice))
     if doubt := evidence.scale.doubt:
-        model = "" if evidence.fit.program else "`model=` and `data=` to have it checked, or "
-        notes.append(
+        checked = f"{option('model')} and {option('data')} to have it checked, or "
+        text = (
             f"`{name}` may not be what was fitted: {doubt}. Every row keeps at least its posterior "
-            f"spread. If it leaves out weights or terms, correct it. Otherwise pass {model}"
-            "`lik_scale=` with the factor that multiplies it in the target."
+            "spread."
         )
-    return notes
+        advice = (
+            "If it leaves out weights or terms, correct it. Otherwise pass "
+            f"{'' if evidence.fit.program else checked}{option('lik_scale')} with the factor that "
+            "multiplies it in the target."
+        )
+        found.append(warning("suspect_log_lik", text, advice))
+    return found

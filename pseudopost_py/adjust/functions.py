@@ -1,29 +1,19 @@
 """R pseudopost's single-estimator functions and covariance maps."""
 
-from collections.abc import Sequence
-from inspect import signature
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pseudopost_py.adjust.pseudo_posterior import PseudoPosterior
+from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, principal_map
+from pseudopost_py.results import Params
 
-Params = str | Sequence[str] | None
 Table = TypeVar("Table", pd.DataFrame, Floats)
-
-
-def adjusted_posterior(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
-    """Like `adjust_pseudo_posterior`, but return the whole result and not only its table."""
-    of_fit = {
-        key: options.pop(key) for key in signature(PseudoPosterior).parameters if key in options
-    }
-    return PseudoPosterior(fit, **of_fit).adjust(params, **options)
 
 
 def pl_ij(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
@@ -82,10 +72,10 @@ def adjust_posterior_draws(draws: Table, M: ArrayLike) -> Table:
     """
     values = _matrix(draws)
     mean = values.mean(axis=0)
-    moved = mean + (values - mean) @ _square(M, draws, "M").T
+    moved: Floats = mean + (values - mean) @ _square(M, draws, "M").T
     if isinstance(draws, pd.DataFrame):
         return pd.DataFrame(moved, draws.index, draws.columns)
-    return moved.reshape(np.shape(draws))  # type: ignore[no-any-return]
+    return moved.reshape(np.shape(draws))
 
 
 def transform_to_target(draws: Table, target: ArrayLike) -> Table:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.evidence import Evidence, FromProgram, Scale
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.draws.unconstrain import ROUNDING
@@ -14,10 +15,6 @@ from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of
-
-_PROBES = 7
-_MOST_VARIABLES = 16
-_MOST_ELEMENTS = 500
 
 
 class Guesses(Evidence):
@@ -62,13 +59,13 @@ class Guesses(Evidence):
         if not self.local:
             return ()
         fit = self.fit
-        total, others = (self.lik_scale or 1.0) * fit.log_lik.total, self._narrow(self.local)
+        total, others = (self.lik_scale or 1.0) * fit.log_lik.total, self._global_draws(self.local)
         outside = None if fit.density is None else fit.density - total
         return tuple(
             name
             for name in self.local
             if is_conditional(
-                fit.finite_values(spread_over(fit.variables[name], _MOST_ELEMENTS)),
+                fit.finite_values(spread_over(fit.variables[name], limits.MOST_ELEMENTS)),
                 others,
                 outside,
                 total,
@@ -77,8 +74,8 @@ class Guesses(Evidence):
             )
         )
 
-    def _narrow(self, without: Sequence[str]) -> Floats:
-        return super()._narrow([*without, *filter(self._is_per_unit, self.fit.variables)])
+    def _global_draws(self, without: Sequence[str]) -> Floats:
+        return super()._global_draws([*without, *filter(self._is_per_unit, self.fit.variables)])
 
     @cached_property
     def scale(self) -> Scale:
@@ -87,9 +84,9 @@ class Guesses(Evidence):
             return Scale(given or 1.0, "given" if given else "assumed")
         if fit.density is None:
             return Scale(1.0, "assumed; the fit has no `lp__` to check it against")
-        blur, values = ROUNDING * np.abs(fit.density).max() / 3, self._narrow(())
+        blur, values = ROUNDING * np.abs(fit.density).max() / 3, self._global_draws(())
         found = judge_slope(fit.density, fit.log_lik.total, values, fit.draws.chain_lengths, blur)
-        if found.basis == "measured" and abs(found.value - 1) > 0.03:
+        if found.basis == "measured" and abs(found.value - 1) > limits.NOTABLE_FACTOR:
             doubt = f"`lp__` behaves like {found.value:.3g} times its sum"
             return Scale(1.0, f"assumed; {doubt}", doubt)
         return found._replace(value=1.0)
@@ -115,7 +112,8 @@ class Slope(NamedTuple):
     residual_sd: float
 
     def outside(self, low: float, high: float) -> bool:
-        return self.value + 3 * self.error < low or self.value - 3 * self.error > high
+        reach = limits.CLEAR * self.error
+        return self.value + reach < low or self.value - reach > high
 
 
 def linear_features(values: Floats) -> Floats:
@@ -154,18 +152,22 @@ def judge_slope(
     regressed out, and if nothing is then left over, the slope is m itself.
     """
     plain = slope(density, total, values[:, :0], chain_lengths)
-    if abs(plain.value - 1) < 0.05:
+    if abs(plain.value - 1) < limits.PLAINLY_ONE:
         return Scale(1.0, f"assumed; the slope of the log density on it is {plain.value:.2f}")
     held = slope(density, total, separable_features(values), chain_lengths)
-    explained = held.residual_sd < 0.005 + blur
-    if explained and held.error < 0.01:
+    explained = held.residual_sd < limits.NOTHING_LEFT + blur
+    if explained and held.error < limits.EXACT_SLOPE:
         return Scale(
-            1.0 if abs(held.value - 1) < 0.005 + 3 * held.error else held.value, "measured"
+            1.0
+            if abs(held.value - 1) < limits.NOTHING_LEFT + limits.CLEAR * held.error
+            else held.value,
+            "measured",
         )
     if held.residual_sd > 1:  # Latent variables outside `log_lik` make the plain slope wild.
         plain = slope(density, total, linear_features(values), chain_lengths)
     agree = (plain.value - 1) * (held.value - 1) > 0 and held.residual_sd <= 1
-    suspect = plain.outside(0.75, 1 / 0.75) or (agree and held.outside(0.9, 1.1))
+    wide, narrow = limits.MOVED_BY_PRIORS, limits.MOVED_BY_OTHER_PRIORS
+    suspect = plain.outside(wide, 1 / wide) or (agree and held.outside(narrow, 2 - narrow))
     evidence = f"the slope of the log density on its sum is {plain.value:.2f}, where 1 is expected"
     return Scale(1.0, f"assumed; {evidence}", evidence if suspect else "")
 
@@ -173,7 +175,9 @@ def judge_slope(
 def probe_columns(variables: dict[str, Ints]) -> dict[str, Ints]:
     """Choose a few elements of each variable that is long enough to be a random effect."""
     long = [(name, columns) for name, columns in variables.items() if len(columns) >= FEWEST_UNITS]
-    return {name: spread_over(columns, _PROBES) for name, columns in long[:_MOST_VARIABLES]}
+    return {
+        name: spread_over(columns, limits.PROBES) for name, columns in long[: limits.MOST_VARIABLES]
+    }
 
 
 def probes(values: Floats) -> Floats:
@@ -187,13 +191,18 @@ def is_local(correlations: Floats, draws: int) -> bool:
     first, second = np.split(correlations**2, 2, axis=1)
     strength = first + second
     peak = strength.max(axis=0)
-    own = strength > 0.3 * peak
+    own = strength > limits.NEAR_THE_PEAK * peak
     # Chance alone gives each unit an exponential strength, with a mean of a few over `draws`.
     chance = np.minimum(np.median(strength, axis=0) / np.log(2), 5 / draws) * len(strength)
     held = (strength * own).sum(axis=0)
-    exclusive = held > 0.75 * (strength.sum(axis=0) - chance)
+    exclusive = held > limits.LOCAL_STRENGTH * (strength.sum(axis=0) - chance)
     return bool(
-        np.mean((peak > max(0.1, 80 / draws)) & exclusive & (own.mean(axis=0) <= 0.25)) > 0.5
+        np.mean(
+            (peak > max(limits.LOCAL_PEAK, 80 / draws))
+            & exclusive
+            & (own.mean(axis=0) <= limits.LOCAL_UNITS)
+        )
+        > 0.5
     )
 
 
@@ -216,14 +225,16 @@ def is_conditional(
     varying = others[:, np.ptp(others, axis=0) > 0]
     known = sketch.r_squared(varying).min(initial=1)
     if outside is None:
-        # Minus this covariance is the share of the effects' precision that `log_lik` supplies.
+        # By Stein's identity, minus this covariance is the likelihood's share of their precision.
         squares = np.mean(standardised(effects) ** 2, axis=1)
         products = ((squares - squares.mean()) * (total - total.mean()))[:, None]
-        return known < 0.15 or 1 + products.mean() > 0.1 + 3 * mcse_mean(products, chain_lengths)[0]  # type: ignore[no-any-return]
+        reach = limits.PRIOR_PRECISION + limits.CLEAR * mcse_mean(products, chain_lengths)[0]
+        return bool(known < limits.HYPERPARAMETER or 1 + products.mean() > reach)
     noise = effects.var(axis=0).mean()
     shrinkage = noise / (noise + effects.mean(axis=0).var())
-    # A prior that is as tight as the effects are spread is nearly this function of them.
+    # The log density of a normal population with the effects' own spread is nearly this.
     scatter = effects.var(axis=1)
     population = -effects.shape[1] / 2 * scatter / scatter.mean()
     tightness = slope(outside, population, separable_features(others), chain_lengths)
-    return bool(tightness.outside(-np.inf, 0.15) and (known < 0.5 or shrinkage > 0.15))
+    confirmed = known < limits.PERHAPS_HYPERPARAMETER or shrinkage > limits.POPULATION_LIKE
+    return bool(tightness.outside(-np.inf, limits.POPULATION_LIKE) and confirmed)

@@ -4,15 +4,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.evidence import Evidence
-from pseudopost_py.adjust.fit import DRAWS_PER_PARAMETER
-from pseudopost_py.errors import listing
+from pseudopost_py.errors import listing, option
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
 
-_DRAWS_PER_LATENT = 40
 _VALUES_AT_ONCE = 1 << 23
 
 
@@ -33,30 +32,33 @@ class Jackknife:
 
     @cached_property
     def _gradients(self) -> Floats:
+        """The centred gradients in the frame."""
         gradients = self.fit.gradients @ self.fit.frame.basis
-        return gradients - gradients.mean(axis=0)  # type: ignore[no-any-return]
+        centred: Floats = gradients - gradients.mean(axis=0)
+        return centred
 
     @cached_property
     def _stein(self) -> Floats:
-        """K = −Cov(z, g), which integration by parts makes I in the limit."""
+        """K = −Cov(z, g), which Stein's identity makes I in the limit."""
         return -self.fit.z.T @ self._gradients / (len(self.fit.z) - 1)
 
     @cached_property
     def obstacle(self) -> str:
         """Why the gradient correction does not hold here; empty if it does."""
         fit = self.fit
-        size, count = fit.require_model('ij_method="gradient"').size, len(fit.draws)
+        size, count = fit.require_model(option("ij_method", "gradient")).size, len(fit.draws)
         if fit.unit_vectors:
             return f"the unit_vector {listing(fit.unit_vectors)} has no spread along its length"
-        # Random effects make each unit's term far from quadratic, and its noise no longer cancels.
-        needed = size * (_DRAWS_PER_LATENT if self.evidence.effects else DRAWS_PER_PARAMETER)
+        effects = self.evidence.effects
+        each = limits.DRAWS_PER_PARAMETER_WITH_EFFECTS if effects else limits.DRAWS_PER_PARAMETER
+        needed = size * each
         if count < needed or not fit.joint:
             return f"{size} parameters need at least {needed} well-mixed draws; there are {count}"
         if not np.isfinite(fit.gradients).all():
             return "the gradient is not finite at some draws"
-        return self._edge()
+        return self._test_steins_identity()
 
-    def _edge(self) -> str:
+    def _test_steins_identity(self) -> str:
         """Test E[g] = 0 and K = I, which fail if the density does not vanish at its edge."""
         fit = self.fit
         raw = fit.gradients @ fit.frame.basis
@@ -64,13 +66,14 @@ class Jackknife:
         shrinkage = 3 * raw.shape[1] / len(raw)
         for series, expected, slack in (raw, 0, 0), (-fit.z * self._gradients, 1, shrinkage):
             off = np.abs(series.mean(axis=0) - expected) - slack
-            far = off > 0.1
-            if (off[far] > 5 * mcse_mean(series[:, far], fit.draws.chain_lengths)).any():
+            far = off > limits.STEIN_GAP
+            errors = mcse_mean(series[:, far], fit.draws.chain_lengths)
+            if (off[far] > limits.STEIN_ERRORS * errors).any():
                 return (
                     "the density does not vanish at the edge of its support (a `reject` or an "
                     "undeclared bound), or the chains have not converged"
                 )
-        singular = np.linalg.svd(self._stein, compute_uv=False)[-1] < 0.05
+        singular = np.linalg.svd(self._stein, compute_uv=False)[-1] < limits.LEAST_STEIN_GAIN
         return "some direction has almost no gradient over the draws" if singular else ""
 
     def proxy(self, kernel: Kernel) -> Estimate:
@@ -85,7 +88,10 @@ class Jackknife:
         return Estimate(psi, covariance, noise=partial(self._noise, kernel.apply(psi), covariance))
 
     def _noise(self, weighed: Floats, corrected: Floats | None, loadings: Floats) -> Floats:
-        """δV = 2 (Wψ)ᵀ δψ, where δψ is a mean over draws; `corrected` is V if K was applied."""
+        """Return the series of `Estimate.noise`, by the delta method: δV = 2 (Wψ)ᵀ δψ.
+
+        δψ is a mean over draws. `weighed` is Wψ, and `corrected` is V if K was applied.
+        """
         along = self.evidence.scale.value * self.fit.log_lik.project(weighed @ loadings)
         if corrected is not None:
             along += self._gradients @ (corrected @ loadings)

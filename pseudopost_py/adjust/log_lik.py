@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.draws.table import Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.mcmc import spread_over
+from pseudopost_py.progress import stage
 
-_KEPT_VALUES = 1 << 25
-_BUCKETS = 200
-_BATCHES = 20
+_KEPT_VALUES = 1 << 25  # A quarter of a gigabyte.
+_DRAWS_SAMPLED = 6  # for comparison with the model
 
 
 @dataclass
@@ -91,31 +93,37 @@ class LogLik:
     @cached_property
     def total(self) -> Floats:
         """The sum over units in each draw."""
-        return self.outline.sketch.sum(axis=1)  # type: ignore[no-any-return]
+        total: Floats = self.outline.sketch.sum(axis=1)
+        return total
 
-    def _numbered(self) -> Iterator[tuple[slice, Floats]]:
+    def _with_rows(self) -> Iterator[tuple[slice, Floats]]:
         start = 0
-        for block in self._blocks():
-            yield slice(start, start + len(block)), block
-            start += len(block)
+        with stage("Log-likelihood, draw", self.draws) as advance:
+            for block in self._blocks():
+                yield slice(start, start + len(block)), block
+                start += len(block)
+                advance(len(block))
 
     def covariance(self, x: Floats) -> Floats:
-        """Return the (units, columns) covariances with centred `x`. The first call outlines too."""
+        """Return the (units, columns) covariances with centred `x`."""
         product = np.zeros((x.shape[1], self.units))
-        blocks = self._numbered() if self._outline else self._outlining()
+        blocks = self._with_rows() if self._outline else self._first_pass()
         for rows, block in blocks:
             product += x[rows].T @ block
         # Rounding leaves x a little off centre, which a large mean would magnify.
         product -= np.outer(x.sum(axis=0), self.outline.mean)
         return product.T / (self.draws - 1)
 
-    def _outlining(self) -> Iterator[tuple[slice, Floats]]:
-        buckets = max(1, min(self.units, _BUCKETS, self.draws // 8))
+    def _first_pass(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield the blocks, and meanwhile check them and gather the `Outline`."""
+        buckets = max(
+            1, min(self.units, limits.MOST_BUCKETS, self.draws // limits.DRAWS_PER_BUCKET)
+        )
         edges = np.arange(buckets) * self.units // buckets
-        chosen = np.unique(np.linspace(0, self.draws - 1, 6).astype(int))
+        chosen = spread_over(np.arange(self.draws), _DRAWS_SAMPLED)
         sketch, (sums, squares) = np.empty((self.draws, buckets)), np.zeros((2, self.units))
         samples = []
-        for rows, block in self._numbered():
+        for rows, block in self._with_rows():
             with np.errstate(invalid="ignore"):
                 sketch[rows] = np.add.reduceat(block, edges, axis=1)
             if not np.isfinite(sketch[rows]).all():
@@ -150,10 +158,10 @@ class LogLik:
         draws, and that stretch's share of the draws.
         """
         out = np.empty((self.draws, weights.shape[1]))
-        count = max(2, min(_BATCHES, self.draws // 50))
+        count = max(2, min(limits.MOST_STRETCHES, self.draws // limits.SHORTEST_STRETCH))
         edges = np.arange(count + 1) * self.draws // count
         partial = np.zeros(weights.shape[::-1])
-        for rows, block in self._numbered():
+        for rows, block in self._with_rows():
             out[rows] = block @ weights
             if x is None or each_batch is None:
                 continue
@@ -166,4 +174,5 @@ class LogLik:
                     share = (last - first) / self.draws
                     each_batch(partial.T / (share * (self.draws - 1)), share)
                     partial[:] = 0
-        return out - out.mean(axis=0)  # type: ignore[no-any-return]
+        centred: Floats = out - out.mean(axis=0)
+        return centred

@@ -10,13 +10,11 @@ from pseudopost_py.adjust.evidence import FromProgram
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.sandwich import Sandwich, refuse_random_effects
 from pseudopost_py.errors import InputError, check_choice
-from pseudopost_py.model.effects import Effects
-from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
-from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.stan.cache import sampler
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.program import WEIGHTS
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.findings import warn
+from pseudopost_py.model import DataLike, Effects, Loss, Model, ModelLike, ObservedLike, PointLike
+from pseudopost_py.model.compiling import cmdstan_sampler
+from pseudopost_py.model.points import whole_point
+from pseudopost_py.results import Options, SamplerLike
 
 
 def magnitude_adjust(
@@ -29,6 +27,7 @@ def magnitude_adjust(
     name_lli: str | None = "log_lik",
     dependence: Dependence | None = None,
     init: PointLike | None = None,
+    progress: bool = True,
 ) -> float:
     """Return m = d / tr(H⁻¹ J), the factor that calibrates a pseudo-likelihood on average.
 
@@ -50,19 +49,21 @@ def magnitude_adjust(
     0.94084
     """
     check_choice("bread", bread, ("hessian_mle", "hessian_map"))
-    if fit is None:
-        with Model.open(model, data, None, observed, name_lli) as opened:
-            start = None if init is None else unconstrained_point(opened.program, init, "init")
-            units = opened.checked().pointwise
-            refuse_random_effects(Effects(opened).random(units, units.shape))
-            loss = Loss.without_draws(opened, units, start)
-            return _magnitude(opened, loss, bread, dependence)
-    fitted = Fit(fit, model, data, observed, name_lli, None)
-    with fitted.working():
-        evidence = FromProgram(fitted, None)
-        loss = Sandwich(evidence, {}).loss
-        refuse_random_effects(evidence.effects)
-        return _magnitude(fitted.model, loss, bread, dependence)
+    with Options(progress=progress).working("Magnitude"):
+        if fit is None:
+            with Model.open(model, data, None, observed, name_lli) as opened:
+                start = None if init is None else whole_point(opened.program, init, "init")
+                units = opened.checked().pointwise
+                refuse_random_effects(Effects(opened).random(units, units.shape))
+                loss = Loss.without_draws(opened, units, start)
+                return _magnitude(opened, loss, bread, dependence)
+        fitted = Fit(fit, model, data, observed, name_lli, None)
+        warn(fitted.draws.findings)
+        with fitted.working():
+            evidence = FromProgram(fitted, None)
+            loss = Sandwich(evidence, {}).loss
+            refuse_random_effects(evidence.effects)
+            return _magnitude(fitted.model, loss, bread, dependence)
 
 
 def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | None) -> float:
@@ -95,14 +96,16 @@ def refit_magnitude_adjust(
     name_lli: str | None = "log_lik",
     dependence: Dependence | None = None,
     init: PointLike | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
     **sample: Any,
 ) -> CmdStanMCMC:
     """Sample again, with the likelihood's terms multiplied by the magnitude.
 
-    `magnitude` defaults to that of `magnitude_adjust`, whose arguments these are. `sample` goes to
-    `CmdStanModel.sample`. If the program declares R's `magnitude_adj`, that is set instead; to
-    adjust the new fit, then pass data with that value.
+    `magnitude` defaults to that of `magnitude_adjust`, whose arguments these are. `sampler` and
+    `sample` go to `CmdStanModel.sample`. If the program declares R's `magnitude_adj`, that is set
+    instead; to adjust the new fit, then pass data with that value.
 
     Examples
     --------
@@ -111,6 +114,8 @@ def refit_magnitude_adjust(
     >>> pp.refit_magnitude_adjust(model=model, data=data, chains=2, show_progress=False).chains
     2
     """
+    Options(sampler=sampler, progress=progress, seed=seed)
+    sample = {"seed": seed, "show_progress": progress, **(sampler or {}), **sample}
     if magnitude is None:
         magnitude = magnitude_adjust(
             fit,
@@ -121,16 +126,18 @@ def refit_magnitude_adjust(
             name_lli=name_lli,
             dependence=dependence,
             init=init,
+            progress=progress,
         )
     if not 0 < magnitude < np.inf:
         raise InputError(f"`magnitude` must be a positive number; got {magnitude}.")
     with Model.open(model, data, None, observed, name_lli) as opened:
         program = opened.program
         if "magnitude_adj" in program.data:
-            chosen = model if isinstance(model, CmdStanModel) else sampler(program.source)
-            return chosen.sample(program.data | {"magnitude_adj": magnitude}, seed=seed, **sample)
+            chosen = model if isinstance(model, CmdStanModel) else cmdstan_sampler(program)[0]
+            return chosen.sample(program.data | {"magnitude_adj": magnitude}, **sample)
         found = opened.checked().agreement
         # The magnitude of a `log_lik` takes the place of any factor that it leaves out.
         weight = magnitude / (1.0 if found.partial else found.scale)
         weights = opened.rewrite.weights(np.where(opened.likelihood, weight, 1.0))
-    return sampler(program.rewritten).sample(program.data | {WEIGHTS: weights}, seed=seed, **sample)
+    chosen, weighted = cmdstan_sampler(program, weights)
+    return chosen.sample(weighted, **sample)

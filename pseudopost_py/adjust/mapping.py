@@ -27,8 +27,8 @@ class Mapped(NamedTuple):
     found: Variances
 
 
-class OwnScale:
-    """Quantities made unbounded, where they are scaled one at a time."""
+class Unbounded:
+    """Quantities on a log or logit scale if they have bounds, to be scaled one at a time."""
 
     def __init__(self, quantities: Quantities) -> None:
         self.quantities = quantities
@@ -64,9 +64,10 @@ def linearised(estimate: Estimate, loadings: Floats, kernel: Kernel, draws: int)
     return Variances(variance, noise, error, units, np.zeros_like(variance))
 
 
-def regression_loadings(fit: Fit, quantities: Quantities) -> Floats:
-    """Return the (d, k) regression of the quantities on z, whose covariance is I."""
-    return fit.z.T @ (quantities.values - quantities.values.mean(axis=0)) / (len(fit.z) - 1)  # type: ignore[no-any-return]
+def regression_loadings(fit: Fit, values: Floats) -> Floats:
+    """Return the (d, k) regression of (draws, k) values on z, whose covariance is I."""
+    loadings: Floats = fit.z.T @ (values - values.mean(axis=0)) / (len(fit.z) - 1)
+    return loadings
 
 
 def map_jointly(
@@ -78,7 +79,7 @@ def map_jointly(
     key: Hashable,
 ) -> Mapped:
     """Map the unconstrained draws linearly, and then back through Stan."""
-    loadings = regression_loadings(fit, quantities)
+    loadings = regression_loadings(fit, quantities.values)
     found = linearised(estimate, loadings, kernel, len(fit.z))
     moved = fit.z @ principal_map(estimate.covariance, estimate.source).T
     values, widened = (
@@ -93,7 +94,7 @@ def map_jointly(
 
 
 def map_alone(
-    fit: Fit, scale: OwnScale, found: Variances, source: Floats | None, widen: float
+    fit: Fit, scale: Unbounded, found: Variances, source: Floats | None, widen: float
 ) -> Mapped:
     """Scale each quantity by √(V_kk / A_kk); A is `source`, or else the posterior variance."""
     usable = (found.variance > 0) & ~scale.fixed
@@ -112,21 +113,18 @@ def map_alone(
     return Mapped(values, values if widen == 1 else scale.scaled(widen * factor), error, found)
 
 
-def naive_error(fit: Fit, values: Floats) -> Floats:
-    """Return the Monte Carlo error of the posterior standard deviations."""
-    return _sd_error(fit, values, _squares(values), np.zeros(values.shape[1]))
-
-
 def source_variances(estimate: Estimate, loadings: Floats) -> Floats | None:
     return None if estimate.source is None else _quadratic(estimate.source, loadings)
 
 
 def _quadratic(matrix: Floats, loadings: Floats) -> Floats:
-    return np.einsum("dk,dk->k", loadings, matrix @ loadings)  # type: ignore[no-any-return]
+    variances: Floats = np.einsum("dk,dk->k", loadings, matrix @ loadings)
+    return variances
 
 
 def _squares(values: Floats) -> Floats:
-    return (values - values.mean(axis=0)) ** 2  # type: ignore[no-any-return]
+    squares: Floats = (values - values.mean(axis=0)) ** 2
+    return squares
 
 
 def _sd_error(fit: Fit, values: Floats, series: Floats, other: Floats) -> Floats:
@@ -135,4 +133,5 @@ def _sd_error(fit: Fit, values: Floats, series: Floats, other: Floats) -> Floats
     noisy = np.abs(series[:50]).max(axis=0) > 1e-9 * sd**2
     error = np.zeros_like(sd)
     error[noisy] = mcse_mean(series[:, noisy], fit.draws.chain_lengths)
-    return np.hypot(error, other) / (2 * np.where(sd > 0, sd, np.inf))  # type: ignore[no-any-return]
+    of_sd: Floats = np.hypot(error, other) / (2 * np.where(sd > 0, sd, np.inf))
+    return of_sd

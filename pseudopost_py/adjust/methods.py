@@ -1,16 +1,38 @@
 """The options of an adjustment, the grid that lists of them make, and the labels of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from pseudopost_py.errors import InputError, check_choice
 
-ESTIMATORS = ("naive", "ij", "sandwich", "ofs")
-BREADS = {"mcmc": "mcmc", "hessian_mle": "mle", "hessian_map": "map"}
+
+class BreadName(NamedTuple):
+    label: str
+    words: str
+
+
+# Each choice with its part of a row's label, or its words in the methods paragraph.
+ESTIMATORS = {
+    "naive": "",
+    "ij": "the infinitesimal jackknife ($giordano2023)",
+    "sandwich": "a linear map of the draws to the sandwich covariance ($ribatet2012; $mueller2013)",
+    "ofs": "the open-faced sandwich ($shaby2014)",
+}
+BREADS = {
+    "mcmc": BreadName("mcmc", "the posterior covariance"),
+    "hessian_mle": BreadName("mle", "the Hessian at the maximum of the pseudo-likelihood"),
+    "hessian_map": BreadName("map", "the Hessian at the posterior mode"),
+}
 MEATS = {"score": "score", "score_avg": "scoreavg"}
 INTERVALS = {"quantile": "quant", "wald": "wald"}
-IJ_METHODS = ("auto", "gradient", "debiased", "proxy", "score")
+IJ_METHODS = {
+    "auto": "",
+    "gradient": "with its Monte Carlo error reduced using the gradient of the log density",
+    "debiased": "corrected for the upward bias from Monte Carlo error",
+    "proxy": "from the posterior covariances with each unit's log-likelihood",
+    "score": "in its score form",
+}
 
 Choice = str | Sequence[str]
 
@@ -23,11 +45,11 @@ class Method(NamedTuple):
     meat: str = ""
 
     def label(self, ci: str) -> str:
-        parts = [BREADS[self.bread], MEATS[self.meat]] if self.bread else []
+        parts = [BREADS[self.bread].label, MEATS[self.meat]] if self.bread else []
         return ".".join([self.estimator, *parts, INTERVALS[ci]])
 
 
-def choices(option: str, given: Choice, valid: Sequence[str] | dict[str, str]) -> list[str]:
+def choices(option: str, given: Choice, valid: Collection[str]) -> list[str]:
     """Return the distinct values of an option that takes one value or a list."""
     values = list(given) if isinstance(given, list | tuple) else [given]
     if not values:

@@ -1,14 +1,12 @@
 """`PseudoPosterior`, and `adjust_pseudo_posterior` on top of it."""
 
-import warnings
-from collections.abc import Sequence
+from inspect import signature
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust import methods
-from pseudopost_py.adjust.adjustment import Adjustment, Options
+from pseudopost_py.adjust.adjustment import Adjustment, Choices
 from pseudopost_py.adjust.dependence import Dependence
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.guesses import evidence_for
@@ -17,12 +15,11 @@ from pseudopost_py.adjust.methods import Choice
 from pseudopost_py.adjust.quantities import Bounds, select
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.errors import InputError, check_choice, check_level
-from pseudopost_py.findings import PseudopostWarning
-from pseudopost_py.model.loss import PointLike
-from pseudopost_py.model.model import ObservedLike
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.errors import check_choice, check_count
+from pseudopost_py.findings import warn
+from pseudopost_py.model import DataLike, ModelLike, ObservedLike, PointLike
+from pseudopost_py.progress import showing_progress
+from pseudopost_py.results import Options, Params
 
 
 class PseudoPosterior:
@@ -55,15 +52,18 @@ class PseudoPosterior:
         opt: PointLike | None = None,
         opt_map: PointLike | None = None,
         init: PointLike | None = None,
+        progress: bool = True,
     ) -> None:
-        self._fit = Fit(fit, model, data, observed, name_lli, log_lik)
+        self._progress = Options(progress=progress).progress
+        with showing_progress("Reading the fit", progress):
+            self._fit = Fit(fit, model, data, observed, name_lli, log_lik)
         self._evidence = evidence_for(self._fit, lik_scale)
         self._jackknife = Jackknife(self._evidence)
         self._sandwich = Sandwich(self._evidence, {"opt": opt, "opt_map": opt_map, "init": init})
 
     def adjust(
         self,
-        params: str | Sequence[str] | None = None,
+        params: Params = None,
         *,
         estimator: Choice = "ij",
         bread: Choice = "mcmc",
@@ -75,29 +75,37 @@ class PseudoPosterior:
         dependence: Dependence | None = None,
         keep_prior: bool = False,
         bounds: Bounds | None = None,
+        progress: bool | None = None,
         seed: int = 0,
     ) -> AdjustedPosterior:
         """Return the table, draws and covariances. `adjust_pseudo_posterior` has the options."""
         grid = methods.grid(estimator, bread, meat)
         intervals = methods.choices("ci", ci, methods.INTERVALS)
         check_choice("ij_method", ij_method, methods.IJ_METHODS)
-        if not isinstance(score_draws, int | np.integer) or score_draws < 1:
-            raise InputError(f"`score_draws` must be a positive whole number; got {score_draws!r}.")
-        options = Options(
-            check_level(ci_level), ij_method, score_draws, dependence, keep_prior, seed
-        )
-        with self._fit.working():
-            quantities, notes = select(self._fit, params, bounds, seed)
-            adjustment = Adjustment(self._jackknife, self._sandwich, options, quantities)
-            result = AdjustedPosterior(adjustment, grid, intervals, notes)
-        for note in result.warnings:
-            warnings.warn(note, PseudopostWarning, stacklevel=2)
+        check_count("score_draws", score_draws, 1)
+        shown = self._progress if progress is None else progress
+        options = Options(params, ci_level=ci_level, progress=shown, seed=seed)
+        choices = Choices(ci_level, ij_method, score_draws, dependence, keep_prior, seed)
+        with showing_progress("Adjusting", shown), self._fit.working():
+            quantities, left_out = select(self._fit, options.named, bounds, seed)
+            adjustment = Adjustment(self._jackknife, self._sandwich, choices, quantities)
+            result = AdjustedPosterior(adjustment, grid, intervals, left_out)
+        warn(result.findings)
         return result
+
+
+def adjusted_posterior(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
+    """Like `adjust_pseudo_posterior`, but return the whole result and not only its table."""
+    of_fit = {
+        key: options.pop(key)
+        for key in signature(PseudoPosterior).parameters.keys() & options.keys()
+    }
+    return PseudoPosterior(fit, **of_fit).adjust(params, **options)
 
 
 def adjust_pseudo_posterior(
     fit: Any,
-    params: str | Sequence[str] | None = None,
+    params: Params = None,
     *,
     estimator: Choice = "ij",
     bread: Choice = "mcmc",
@@ -118,6 +126,7 @@ def adjust_pseudo_posterior(
     dependence: Dependence | None = None,
     keep_prior: bool = False,
     bounds: Bounds | None = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Give a fit of a composite, weighted or misspecified likelihood valid SEs and intervals.
@@ -163,15 +172,15 @@ def adjust_pseudo_posterior(
         Add the prior's share of the posterior variance to the sampling variance.
     bounds
         Such as `{"sigma": (0, None)}`, to keep intervals in range when there is no model.
-    seed
-        Fixes the random generated quantities of adjusted draws.
+    ci_level, progress, seed
+        The shared options; see `Result`. The seed fixes random generated quantities.
 
     Returns
     -------
     pandas.DataFrame
         `method, param, est, se, lo, hi`; `naive_se`; `mcse`, the Monte Carlo error of `se`; and
         `flag`, empty unless the row could not be adjusted and keeps at least its posterior spread.
-        `attrs` holds the `ij_method` that ran and the `notes`, which say how the model was read.
+        `attrs` holds the `ij_method` that ran, the `findings`, and the same in words as `notes`.
 
     Raises
     ------
@@ -190,29 +199,4 @@ def adjust_pseudo_posterior(
                          method param      se
     0  sandwich.mle.score.quant  beta  0.0695
     """
-    post = PseudoPosterior(
-        fit,
-        model=model,
-        data=data,
-        observed=observed,
-        name_lli=name_lli,
-        log_lik=log_lik,
-        lik_scale=lik_scale,
-        opt=opt,
-        opt_map=opt_map,
-        init=init,
-    )
-    return post.adjust(
-        params,
-        estimator=estimator,
-        bread=bread,
-        meat=meat,
-        ci=ci,
-        ci_level=ci_level,
-        ij_method=ij_method,
-        score_draws=score_draws,
-        dependence=dependence,
-        keep_prior=keep_prior,
-        bounds=bounds,
-        seed=seed,
-    ).table
+    return adjusted_posterior(**locals()).table

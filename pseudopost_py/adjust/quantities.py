@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,15 @@ import pandas as pd
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.guesses import are_whole_numbers
 from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.language.reading import read
+from pseudopost_py.findings import Finding, note
+from pseudopost_py.model import Program, RejectedRow, row_seeds
 from pseudopost_py.model.bounds import bounds_of
+from pseudopost_py.model.variables import random_variables, written_variables
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.results.result import Functions, evaluated
 from pseudopost_py.stan.names import Names, variable_of
-from pseudopost_py.stan.program import Program, RejectedRow, row_seeds
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
-Function = Callable[[pd.DataFrame], Any]
 
 
 @dataclass
@@ -70,7 +70,8 @@ class Quantities:
 
     @cached_property
     def constant(self) -> Bools:
-        return np.ptp(self.values, axis=0) <= 1e-13 * np.abs(self.values[0])  # type: ignore[no-any-return]
+        constant: Bools = np.ptp(self.values, axis=0) <= 1e-13 * np.abs(self.values[0])
+        return constant
 
     def bounds(self) -> Floats:
         """Return the user's bounds, or where there are none the ones that the model implies."""
@@ -79,19 +80,20 @@ class Quantities:
         implied = bounds_of(self.program, self.names)
         return np.where(np.isfinite(self.limits), self.limits, implied)
 
-    def derive(self, functions: Mapping[str, Function], flags: Sequence[str]) -> "Quantities":
+    def derive(self, functions: Functions, flags: Sequence[str]) -> "Quantities":
         """Return functions of these quantities; `flags` are the ones that these have."""
 
         def apply(values: Floats) -> Floats:
-            frame = pd.DataFrame(values, columns=list(self.names))
-            return np.column_stack([_column(name, f, frame) for name, f in functions.items()])
+            return evaluated(functions, pd.DataFrame(values, columns=list(self.names)))
 
-        names, values = Names(functions), apply(self.values)
+        values, names = apply(self.values), Names(functions)
         _require_finite(names, values, "draw")
 
         def uses(columns: Bools) -> Bools:
+            """Say which functions change when these quantities are taken from another draw."""
             shuffled = np.where(columns, np.roll(self.values, 1, axis=0), self.values)
-            return (apply(shuffled) != values).any(axis=0)  # type: ignore[no-any-return]
+            changed: Bools = (apply(shuffled) != values).any(axis=0)
+            return changed
 
         inherited = np.full(len(names), "", dtype=object)
         for flag in filter(None, dict.fromkeys(flags)):
@@ -104,24 +106,22 @@ class Quantities:
 
 
 def select(
-    fit: Fit, params: str | Sequence[str] | None, bounds: Bounds | None, seed: int
-) -> tuple[Quantities, list[str]]:
+    fit: Fit, params: Sequence[str], bounds: Bounds | None, seed: int
+) -> tuple[Quantities, list[Finding]]:
     """Return the quantities that `params` names, and notes on any left out of the default."""
     program, saved, notes = fit.program, fit.draws.names, []
     known = program.names if program else saved
     if program:
         fit.parameters  # noqa: B018  A model of another shape is the better error.
-    wanted = _by_default(fit) if params is None else params
-    columns = known.select([name for name in _listed(wanted) if not _is_empty(program, name)])
+    columns = known.select(
+        [name for name in params or _by_default(fit) if not _is_empty(program, name)]
+    )
     names = known.take(columns)
     values = _values(fit, names, columns, seed)
-    if params is None and not (finite := np.isfinite(values).all(axis=0)).all():
-        notes.append(f"Left out, as not finite: {listing(names.take(np.flatnonzero(~finite)))}.")
-        names, columns, values = (
-            names.take(np.flatnonzero(finite)),
-            columns[finite],
-            values[:, finite],
-        )
+    if not params and not (finite := np.isfinite(values).all(axis=0)).all():
+        text = f"Left out, as not finite: {listing(names.take(np.flatnonzero(~finite)))}."
+        notes.append(note("left_out", text))
+        names, columns, values = known.take(columns[finite]), columns[finite], values[:, finite]
     if not names:
         raise InputError("There is nothing to report: `params` selects no values.")
     _require_finite(names, values, "draw")
@@ -132,16 +132,13 @@ def select(
     return Quantities(names, values, limits, random, (), program, columns, seed), notes
 
 
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
 def _is_empty(program: Program | None, name: str) -> bool:
     """Say whether `name` is a declared variable with no elements."""
-    if program is None or name in program.names.variables:
-        return False
-    blocks = ("parameters", "transformed parameters", "generated quantities")
-    return any(name in program.info[block] for block in blocks)
+    return bool(
+        program
+        and name in written_variables(program.source)
+        and name not in program.names.variables
+    )
 
 
 def _values(fit: Fit, names: Names, columns: Ints, seed: int) -> Floats:
@@ -167,11 +164,12 @@ def _by_default(fit: Fit) -> list[str]:
 def _random(program: Program | None, names: Names, values: Floats) -> Bools:
     if program is None:
         return are_whole_numbers(values)
-    variables = read(program.source, None).variables
-    return np.array([variables[variable_of(name)].flow.random for name in names])
+    random = random_variables(program)
+    return np.array([variable_of(name) in random for name in names])
 
 
 def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
+    """Return the (2, k) bounds that the user gave, if the draws lie within them."""
     limits = np.tile([[-np.inf], [np.inf]], len(names))
     for given, pair in bounds.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -195,18 +193,6 @@ def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
             raise InputError(f"The draws of {given} do not lie within its `bounds` {tuple(pair)}.")
         limits[:, chosen] = [[lower], [upper]]
     return limits
-
-
-def _column(name: str, function: Function, frame: pd.DataFrame) -> Floats:
-    try:
-        column = np.asarray(function(frame), dtype=float)
-    except KeyError as error:
-        raise InputError(
-            f"{name!r} uses {error}, which is not among the result's: {listing(frame.columns)}."
-        ) from None
-    if column.shape != (len(frame),):
-        raise InputError(f"{name!r} must give one number for each draw; got shape {column.shape}.")
-    return column
 
 
 def _require_finite(names: Names, values: Floats, what: str) -> None:

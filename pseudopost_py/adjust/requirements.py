@@ -3,27 +3,29 @@
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pseudopost_py import display
-from pseudopost_py.adjust.adjustment import Adjustment, Options
+from pseudopost_py.adjust.adjustment import Adjustment, Choices
 from pseudopost_py.adjust.dependence import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.flags import fit_notes
+from pseudopost_py.adjust.flags import evidence_findings
 from pseudopost_py.adjust.guesses import evidence_for
 from pseudopost_py.adjust.jackknife import Jackknife
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.quantities import select
 from pseudopost_py.adjust.sandwich import Sandwich
-from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.model.model import ObservedLike
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.errors import ComputationError, InputError, listing, option
+from pseudopost_py.findings import Finding, warning
+from pseudopost_py.model import DataLike, ModelLike, ObservedLike
+from pseudopost_py.progress import showing_progress
+from pseudopost_py.results import Account, Reportable
 
-Verdict = tuple[str, str]
+Verdict = tuple[str, str] | list[Finding]
+"""The status and the message of a check that passed or was skipped, or else what it found."""
 
 
 class Check(NamedTuple):
@@ -34,11 +36,21 @@ class Check(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
-class Requirements:
+@dataclass(eq=False, repr=False)
+class Requirements(Reportable):
     """The checks made on a fit. It prints as a report, and is true unless one failed."""
 
     checks: tuple[Check, ...]
+    findings: tuple[Finding, ...]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.checks)
+
+    @property
+    def account(self) -> Account:
+        lead = "No check failed" if self.ok else "A check failed, so the fit cannot be adjusted"
+        return Account("Requirements", lead)
 
     @property
     def ok(self) -> bool:
@@ -55,9 +67,6 @@ class Requirements:
             for name, status, message in self.checks
         )
 
-    def _repr_html_(self) -> str:
-        return display.as_html("Requirements", pd.DataFrame(self.checks), ())
-
 
 def check_pl_requirements(
     fit: Any,
@@ -69,6 +78,7 @@ def check_pl_requirements(
     log_lik: Any = None,
     lik_scale: float | None = None,
     dependence: Dependence | None = None,
+    progress: bool = True,
 ) -> Requirements:
     """Report whether a fit can be adjusted, and by which methods.
 
@@ -83,28 +93,10 @@ def check_pl_requirements(
     >>> pp.check_pl_requirements(fit, model=model, data=data).ok
     True
     """
-    inspection = _Inspection(
-        evidence_for(Fit(fit, model, data, observed, name_lli, log_lik), lik_scale), dependence
-    )
-    steps: dict[str, Callable[[], Verdict]] = {
-        "sampling": inspection.sampling,
-        "model and data": inspection.identity,
-        name_lli or "log_lik": inspection.log_lik,
-        "random effects": inspection.random_effects,
-        "what was fitted": inspection.scale,
-        "quantities": inspection.quantities,
-        "gradient IJ": inspection.gradient,
-        "Hessian breads": inspection.hessian,
-    }
-    checks: list[Check] = []
-    with inspection.fit.working():
-        for name, step in steps.items():
-            try:
-                checks.append(Check(name, *step()))
-            except (InputError, ComputationError) as error:
-                checks.append(Check(name, "failed", str(error)))
-                break
-    return Requirements(tuple(checks))
+    with showing_progress("Checking", progress):
+        fitted = Fit(fit, model, data, observed, name_lli, log_lik)
+        with fitted.working():
+            return _Inspection(evidence_for(fitted, lik_scale), dependence).run()
 
 
 class _Inspection:
@@ -112,28 +104,55 @@ class _Inspection:
         self.evidence, self.fit, self.dependence = evidence, evidence.fit, dependence
         self.jackknife, self.sandwich = Jackknife(evidence), Sandwich(evidence, {})
 
+    def run(self) -> Requirements:
+        """Make the checks in turn, up to the first that fails."""
+        steps: dict[str, Callable[[], Verdict]] = {
+            "sampling": self.sampling,
+            "model and data": self.identity,
+            self.fit.name_lli or "log_lik": self.log_lik,
+            "random effects": self.random_effects,
+            "what was fitted": self.scale,
+            "quantities": self.quantities,
+            "gradient IJ": self.gradient,
+            "Hessian breads": self.hessian,
+        }
+        checks, findings = [], []
+        for name, step in steps.items():
+            try:
+                verdict = step()
+            except (InputError, ComputationError) as error:
+                checks.append(Check(name, "failed", str(error)))
+                findings.append(Finding("failed_check", "error", error.cause, error.advice))
+                break
+            if isinstance(verdict, list):
+                findings += verdict
+                verdict = "warning", " ".join(map(str, verdict))
+            checks.append(Check(name, *verdict))
+        return Requirements(tuple(checks), tuple(findings))
+
+    def _about_the_fit(self, code: str) -> list[Finding]:
+        return [each for each in evidence_findings(self.evidence) if each.code == code]
+
     def sampling(self) -> Verdict:
-        if self.fit.problems:
-            return "warning", " ".join(self.fit.problems)
         draws = self.fit.draws
         counts = f"{len(draws)} draws in {len(draws.chain_lengths)} chains"
         divergences = "no divergences, " if "divergent__" in draws.names.position else ""
-        return "ok", f"{counts}; {divergences}no high R-hat, no low ESS."
+        return self.fit.findings or ("ok", f"{counts}; {divergences}no high R-hat, no low ESS.")
 
     def log_lik(self) -> Verdict:
         log_lik = self.fit.log_lik
         design = kernel_for(self.dependence, log_lik.shape, log_lik.name, self.fit.units)
         entries = f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
-        return "ok", " ".join([*self.fit.reading, entries])
+        return "ok", " ".join([*map(str, self.fit.reading), entries])
 
     def identity(self) -> Verdict:
         if self.fit.program is None:
-            return "skipped", "No `model=` was given, so only the IJ is available."
+            return "skipped", f"No {option('model')} was given, so only the IJ is available."
         return "ok", f"They reproduce {' and '.join(self.fit.compared)}."
 
     def random_effects(self) -> Verdict:
         if self.evidence.conditional_on:
-            return "warning", fit_notes(self.evidence)[0]
+            return self._about_the_fit("conditional_log_lik")
         if latent := self.evidence.effects:
             return (
                 "ok",
@@ -144,17 +163,17 @@ class _Inspection:
     def scale(self) -> Verdict:
         scale = self.evidence.scale
         if scale.doubt:
-            return "warning", fit_notes(self.evidence)[-1]
+            return self._about_the_fit("suspect_log_lik")
         return (
             "ok",
             f"The factor on `{self.fit.log_lik.name}` is {scale.value:.5g} ({scale.basis}).",
         )
 
     def quantities(self) -> Verdict:
-        quantities = select(self.fit, None, None, 0)[0]
-        options = Options(0.9, "auto", 1, self.dependence, False, 0)
+        quantities = select(self.fit, (), None, 0)[0]
+        choices = Choices(0.9, "auto", 1, self.dependence, False, 0)
         flags = (
-            Adjustment(self.jackknife, self.sandwich, options, quantities).rows(Method("ij")).flags
+            Adjustment(self.jackknife, self.sandwich, choices, quantities).rows(Method("ij")).flags
         )
         by_flag = {
             flag: listing((n for n, f in zip(quantities.names, flags, strict=True) if f == flag), 6)
@@ -162,21 +181,21 @@ class _Inspection:
         }
         if by_flag:
             found = "; ".join(f"{names} ({flag})" for flag, names in by_flag.items())
-            return "warning", f"These keep at least their posterior spread: {found}."
+            return [warning("flagged", f"These keep at least their posterior spread: {found}.")]
         return "ok", f"All {len(flags)} can be adjusted."
 
     def gradient(self) -> Verdict:
         if self.fit.program is None:
-            return "skipped", "It needs `model=`; the debiased IJ will run."
+            return "skipped", f"It needs {option('model')}; the debiased IJ will run."
         if obstacle := self.jackknife.obstacle:
             return "skipped", f"The debiased IJ will run instead: {obstacle}."
         return "ok", "It is valid, and is the default."
 
     def hessian(self) -> Verdict:
         if self.fit.program is None:
-            return "skipped", "They need `model=`."
+            return "skipped", f"They need {option('model')}."
         try:
             self.sandwich.bread("hessian_mle")
         except (InputError, ComputationError) as error:
-            return "warning", str(error)
+            return [warning("no_hessian", error.cause, error.advice)]
         return "ok", "The pseudo-likelihood is smooth, and has a maximum."

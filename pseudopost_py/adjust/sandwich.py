@@ -10,16 +10,15 @@ from pseudopost_py.adjust.dependence import Kernel
 from pseudopost_py.adjust.estimate import Estimate
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.methods import Method
-from pseudopost_py.errors import ComputationError, InputError, listing
+from pseudopost_py.adjust.thresholds import SCORE_BATCHES
+from pseudopost_py.errors import ComputationError, InputError, listing, option
+from pseudopost_py.model import Loss, PointLike, Term
 from pseudopost_py.model.frame import check_twice_differentiable
-from pseudopost_py.model.loss import Loss, PointLike, unconstrained_point
+from pseudopost_py.model.points import whole_point
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.derivatives import Surface
 from pseudopost_py.numerics.maps import covariance, positive_part
 from pseudopost_py.numerics.mcmc import spread_over
-from pseudopost_py.numerics.optimise import NoOptimum, check_positive
-
-_BATCHES = 10
+from pseudopost_py.progress import stage
 
 
 class Bread(NamedTuple):
@@ -49,27 +48,24 @@ class Sandwich:
     @cached_property
     def loss(self) -> Loss:
         fit = self.fit
-        fit.require_model('estimator="sandwich", "ofs" or ij_method="score"')
+        fit.require_model("A sandwich, or the IJ from scores,")
         frame = fit.frame
         if fit.units is None:
             raise InputError(
                 "Scores come from the model, which does not compute the `log_lik` that came with "
-                "the draws. Leave `log_lik=` out, and pass `name_lli=None`."
+                f"the draws. Leave {option('log_lik')} out, and pass {option('name_lli', None)}."
             )
         self.evidence.scale  # noqa: B018  It refuses a model that was not fitted.
         return Loss(fit.model, fit.units, frame)
 
-    @property
-    def _posterior(self) -> Surface:
-        return self.fit.frame.surface(self.fit.target)
-
     def bread(self, name: str) -> Bread:
         """Return bread `mcmc`, `hessian_mle`, `hessian_map`, or `mean`: the Hessian at ū."""
         if name not in self._breads:
-            self._breads[name] = self._bake(name)
+            with stage("Bread"):
+                self._breads[name] = self._new_bread(name)
         return self._breads[name]
 
-    def _bake(self, name: str) -> Bread:
+    def _new_bread(self, name: str) -> Bread:
         loss, factor = self.loss, self.evidence.scale.value
         frame, program = loss.frame, loss.units.program
         if name == "mcmc":
@@ -78,26 +74,19 @@ class Sandwich:
         if name == "hessian_mle":
             point, curvature = loss.optimum_from(self._start("opt"))
             return Bread(np.linalg.inv(factor * curvature), point)
+        posterior = frame.surface(Term(program))
         if name == "hessian_map":
             start = self._start("opt_map")
-            point, curvature = frame.optimum(self._posterior, program, "log posterior", start)
-            return Bread(np.linalg.inv(curvature), point)
-        check_twice_differentiable(self._posterior, frame.origin, "log posterior")
-        curvature = self._posterior.curvature(frame.origin)
-        try:
-            check_positive(curvature, frame.origin)
-        except NoOptimum as failure:
-            raise ComputationError(
-                "The negative Hessian at the posterior mean is not positive definite along "
-                f'{frame.culprits(program, failure.direction)}. Use ij_method="auto".'
-            ) from None
-        return Bread(np.linalg.inv(curvature), frame.origin)
+            point, curvature = frame.optimum(posterior, program, "log posterior", start)
+        else:
+            point, curvature = frame.origin, frame.curvature(posterior, program, "log posterior")
+        return Bread(np.linalg.inv(curvature), point)
 
-    def _start(self, option: str) -> Floats:
-        for name in option, "init":
+    def _start(self, argument: str) -> Floats:
+        """Return the user's start for this search, or `init`, or else the mean draw."""
+        for name in argument, "init":
             if (point := self.starts.get(name)) is not None:
-                u = unconstrained_point(self.loss.units.program, point, name)
-                return self.fit.whitened(u[None])[0]  # type: ignore[no-any-return]
+                return self.fit.whitened(whole_point(self.loss.units.program, point, name))
         return self.fit.frame.origin
 
     def meat(self, method: Method, kernel: Kernel, score_draws: int) -> Meat:
@@ -113,10 +102,12 @@ class Sandwich:
             self._averaged = (kernel, score_draws), self._average(kernel, score_draws, factor)
         return self._averaged[1]
 
+    @stage("Scores")
     def _average(self, kernel: Kernel, score_draws: int, factor: float) -> Meat:
+        """Average J over evenly spaced draws, in batches that show its Monte Carlo error."""
         z = self.fit.z
         rows = spread_over(np.arange(len(z)), score_draws)
-        batches = np.array_split(rows, min(_BATCHES, len(rows)))
+        batches = np.array_split(rows, min(SCORE_BATCHES, len(rows)))
         mean_scores = np.zeros((self.fit.log_lik.units, z.shape[1]))
         meats = np.zeros((len(batches), z.shape[1], z.shape[1]))
         for meat, batch in zip(meats, batches, strict=True):
@@ -165,7 +156,8 @@ def refuse_random_effects(effects: Sequence[str]) -> None:
     if effects:
         raise ComputationError(
             f"A Hessian over the random effects ({listing(effects)}) is not that of the "
-            'marginal likelihood. Use estimator="ij", with one marginal `log_lik` per group.'
+            "marginal likelihood.",
+            f"Use {option('estimator', 'ij')}, with one marginal `log_lik` per group.",
         )
 
 

@@ -14,7 +14,8 @@ from pseudopost_py.adjust.dependence import (
     crossed,
     group_totals,
 )
-from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.adjust.thresholds import REPLICATE_MEAN
+from pseudopost_py.errors import InputError, check_choice, listing, option
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 LONELY_PSU = ("fail", "adjust", "certainty", "average")
@@ -81,12 +82,13 @@ class Survey(Dependence):
         fitted, members = _fitted_rows(self.domain, units)
         weigh = partial(_stratified, psu[fitted], stratum_of, sizes, factors)
         description = f"a survey of {len(stratum_of)} PSUs in {len(sizes)} strata"
-        return Kernel(weigh, description, df, [psu[fitted]], members)
+        source = ", by Taylor linearisation ($binder1983)"
+        return Kernel(weigh, description, df, [psu[fitted]], members, source)
 
     def _factors(self, strata: Ints, sizes: Ints) -> Floats:
         """Return (1 − f_h) n_h / (n_h − 1) for each stratum."""
         unsampled = 1 - self._fractions(strata, sizes)
-        factors = unsampled * sizes / np.maximum(sizes - 1, 1)
+        factors: Floats = unsampled * sizes / np.maximum(sizes - 1, 1)
         lonely = (sizes == 1) & (unsampled > 0)
         if lonely.any() and self.lonely_psu == "fail":
             names = [] if self.labels is None else pd.unique(self.labels[lonely[strata]])
@@ -98,7 +100,7 @@ class Survey(Dependence):
             factors[lonely] = 0
         if self.lonely_psu == "average":
             factors *= len(sizes) / max(1, np.sum(~lonely))
-        return factors  # type: ignore[no-any-return]
+        return factors
 
     def _fractions(self, strata: Ints, sizes: Ints) -> Floats:
         if self.fpc is None:
@@ -118,6 +120,7 @@ class Survey(Dependence):
 
 
 def _stratified(psu: Ints, stratum_of: Ints, sizes: Ints, factors: Floats, x: Floats) -> Floats:
+    """Return W x: each row gets its PSU's total, centred within the stratum, times the factor."""
     totals = np.zeros((len(stratum_of), x.shape[1]))
     totals[: psu.max() + 1] = group_totals(x, psu)
     # A lonely PSU is centred on the overall mean, which is zero.
@@ -172,7 +175,9 @@ class ReplicateWeights(Dependence):
         if each.shape not in {(), (count,)} or (each < 0).any():
             raise InputError(f"`rscales` needs a value, 0 or more, for each of {count} replicates.")
         if kind == "JKn" and rscales is None:
-            raise InputError('kind="JKn" needs `rscales`: (n_h − 1)/n_h for each replicate.')
+            raise InputError(
+                f"{option('kind', kind)} needs `rscales`: (n_h − 1)/n_h for each replicate."
+            )
         self.factors = np.broadcast_to(_design_scale(kind, scale, rho, count) * each, count)
         self.df = df or int(np.linalg.matrix_rank(self.changes + 1, rtol=1e-5)) - 1
         self.domain = None if domain is None else _mask(domain)
@@ -186,7 +191,7 @@ class ReplicateWeights(Dependence):
         pieces = np.unique(changes.round(3) + 0.0, axis=0, return_inverse=True)[1].ravel()
         weigh = partial(_replicated, changes, self.factors)
         description = f"a survey with {len(self.factors)} replicate weights"
-        return Kernel(weigh, description, self.df, [pieces], members)
+        return Kernel(weigh, description, self.df, [pieces], members, " ($rust1996)")
 
 
 def _replicated(changes: Floats, factors: Floats, x: Floats) -> Floats:
@@ -194,6 +199,7 @@ def _replicated(changes: Floats, factors: Floats, x: Floats) -> Floats:
 
 
 def _multipliers(replicates: Floats, weights: ArrayLike | None) -> Floats:
+    """Return the replicate weights as multiples of the full-sample weights."""
     if replicates.ndim != 2 or replicates.shape[1] < 2:
         raise InputError(f"`replicates` must be (rows, replicates); got shape {replicates.shape}.")
     if weights is not None:
@@ -202,12 +208,13 @@ def _multipliers(replicates: Floats, weights: ArrayLike | None) -> Floats:
         base = base[:, None]
         replicates = np.divide(replicates, base, out=np.ones_like(replicates), where=base > 0)
     if (
-        not 0.8 < replicates.mean() < 1.25
+        not 1 / REPLICATE_MEAN < replicates.mean() < REPLICATE_MEAN
         or replicates.mean(axis=1).std() > replicates.std(axis=1).mean()
     ):
         raise InputError(
             f"The replicate weights average {replicates.mean():.3g} times the full-sample weights, "
-            "and should be near 1 for every row. Pass `weights=` on the scale of `replicates`."
+            "and should be near 1 for every row.",
+            f"Pass {option('weights')} on the scale of `replicates`.",
         )
     return replicates
 
@@ -221,7 +228,9 @@ def _design_scale(kind: str | None, scale: float | None, rho: float | None, coun
         raise InputError(f"Give the design's `scale`, or its `kind`: {listing(REPLICATE_KINDS)}.")
     check_choice("kind", kind, REPLICATE_KINDS)
     if (kind == "Fay") != (rho is not None) or not 0 <= (rho or 0) < 1:
-        raise InputError('kind="Fay", and no other kind, needs `rho` between 0 and 1.')
+        raise InputError(
+            f"{option('kind', 'Fay')}, and no other kind, needs `rho` between 0 and 1."
+        )
     scales = {
         "JK1": (count - 1) / count,
         "JKn": 1.0,

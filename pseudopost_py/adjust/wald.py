@@ -7,6 +7,7 @@ from scipy import special
 
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.maps import correlation
 
 
 class WaldTest(NamedTuple):
@@ -26,12 +27,12 @@ def wald_test(gap: Floats, covariance: Floats, design_df: float) -> WaldTest:
             f"A joint test of {count} quantities needs more clusters: the design has only "
             f"{design_df:g} degrees of freedom."
         )
-    if not sd.all() or np.linalg.eigvalsh(correlation := covariance / np.outer(sd, sd))[0] < 1e-8:
+    if not sd.all() or np.linalg.eigvalsh(scaled := correlation(covariance))[0] < 1e-8:
         raise ComputationError(
             "The covariance of these quantities is singular: one is constant or follows from the "
             "others, or there are too few clusters. Test fewer."
         )
-    statistic = float(gap / sd @ np.linalg.solve(correlation, gap / sd))
+    statistic = float(gap / sd @ np.linalg.solve(scaled, gap / sd))
     if np.isinf(design_df):
         return WaldTest(statistic, count, np.inf, float(special.chdtrc(count, statistic)))
     rest = design_df - count + 1

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.parser import parse
 from pseudopost_py.errors import PseudopostError
 
@@ -33,6 +32,8 @@ def _run(argv: Sequence[str] | None) -> int:
         args = parse(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    from pseudopost_py.cli.console import Console
+
     with Console(args) as console:
         try:
             from pseudopost_py.cli.commands import COMMANDS

@@ -1,11 +1,12 @@
 """What each subcommand does. Each returns its exit status and the text for stdout."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -15,9 +16,11 @@ from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.inputs import Inputs, flags, given
 from pseudopost_py.cli.outputs import FAILED, Outputs
 from pseudopost_py.cli.saved import draws_csv
-from pseudopost_py.draws import Draws, as_draws
+from pseudopost_py.draws import as_draws
 from pseudopost_py.errors import InputError, check_choice, check_level
-from pseudopost_py.stan.names import variable_of
+from pseudopost_py.results import Account, Posterior, Reportable
+from pseudopost_py.sampling.settings import NutsSettings
+from pseudopost_py.stan.source import as_source
 
 Done = tuple[int, str]
 
@@ -55,12 +58,18 @@ def explain(args: Namespace, console: Console) -> Done:
     outputs.spare(inputs.files)
     if "html" in {*outputs.files.values(), outputs.stdout}:
         raise InputError("`explain` writes a table, not a report. Choose another format.")
-    table = pp.explain_model(**options)
-    return outputs.deliver(_Explained("\n".join(table.attrs["notes"])), table)
+    return outputs.deliver(_Explanation(pp.explain_model(**options)))
 
 
-class _Explained(NamedTuple):
-    heading: str
+class _Explanation(Reportable):
+    """The table of `explain_model`, under its notes."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table, self.findings = table, ()
+
+    @property
+    def account(self) -> Account:
+        return Account("\n".join(self.table.attrs["notes"]), "")
 
 
 def _fit_options(args: Namespace, inputs: Inputs) -> dict[str, Any]:
@@ -88,10 +97,7 @@ def check(args: Namespace, console: Console) -> Done:
     options = _fit_options(args, inputs)
     fit, outputs = _chains(args, inputs, console)
     result = pp.check_pl_requirements(fit, **options)
-    for each in result.checks:
-        if each.status == "warning":
-            console.warnings.append(each.message)
-    status, text = outputs.deliver(result, pd.DataFrame(result.checks))
+    status, text = outputs.deliver(result)
     if not result.ok:
         failed = result.checks[-1]
         console.say("error", f"The check of {failed.name} failed." if text else failed.message)
@@ -100,9 +106,9 @@ def check(args: Namespace, console: Console) -> Done:
 
 def adjust(args: Namespace, console: Console) -> Done:
     from pseudopost_py.adjust import methods
-    from pseudopost_py.adjust.functions import adjusted_posterior
+    from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
 
-    valid: dict[str, Sequence[str] | dict[str, str]] = {
+    valid: dict[str, Collection[str]] = {
         "estimator": methods.ESTIMATORS,
         "bread": methods.BREADS,
         "meat": methods.MEATS,
@@ -122,7 +128,7 @@ def adjust(args: Namespace, console: Console) -> Done:
             "report, give `pseudopost cut` an --output that ends in .html."
         )
     result = adjusted_posterior(fit, args.params, bounds=dict(args.bounds or ()) or None, **options)
-    return outputs.deliver(result, result.table)
+    return outputs.deliver(result)
 
 
 def _common(args: Namespace, *others: str) -> dict[str, Any]:
@@ -131,9 +137,19 @@ def _common(args: Namespace, *others: str) -> dict[str, Any]:
     return given(args, "ci_level", "seed", *others)
 
 
-def cut(args: Namespace, console: Console) -> Done:
-    inputs = Inputs(args)
+def _drawing(args: Namespace) -> dict[str, Any]:
+    """Return the keyword arguments that `cut` and `update` share."""
     options = _common(args, "model", "shared", "method", "draws")
+    options["sampler"] = given(args, *(each.name for each in fields(NutsSettings)))
+    # Saved draws keep everything, since the next step may need it.
+    return options if args.save_draws else options | given(args, "params")
+
+
+def cut(args: Namespace, console: Console) -> Done:
+    from pseudopost_py.modular.second_stage import check_params
+
+    inputs = Inputs(args)
+    options = _drawing(args)
     options["data"] = inputs.stan_data.get("data")
     partial = given(args, "rate", "kind", "module_two")
     args.fit += args.upstream or ()
@@ -142,7 +158,7 @@ def cut(args: Namespace, console: Console) -> Done:
     if args.gamma is None and not args.fit:
         raise InputError("Give module one's CSV files before the options, or give --gamma.")
     upstream, outputs = _chains(args, inputs, console)
-    _check_variables(args, upstream)
+    check_params(as_source(args.model), upstream, args.params or ())
     if args.gamma is None:
         result = pp.cut_posterior(upstream, **options)
     else:
@@ -152,25 +168,10 @@ def cut(args: Namespace, console: Console) -> Done:
     return _deliver_posterior(args, result, outputs, {})
 
 
-def _check_variables(args: Namespace, upstream: Draws | None) -> None:
-    """Find a misspelt --params before the sampling, which knows nothing of it."""
-    from pseudopost_py.stan.cache import stanc_info
-    from pseudopost_py.stan.source import as_source
-
-    info = stanc_info(as_source(args.model))
-    blocks = ("parameters", "transformed parameters", "generated quantities")
-    known = [name for block in blocks for name in info[block]]
-    known += upstream.variables if upstream else ()
-    for name in args.params or ():
-        check_choice("variable", variable_of(name), dict.fromkeys(known))
-
-
 def update(args: Namespace, console: Console) -> Done:
     inputs = Inputs(args)
-    options = _common(args, "model", "shared", "method", "draws", "family", "df")
+    options = _drawing(args) | given(args, "family", "df")
     options |= _reading(args) | inputs.stan_data
-    # A saved result keeps everything, since the next step may need it.
-    options |= given(args, *([] if args.save_draws else ["params"]))
     if (args.all_data is None) == (args.new_data is None) or (args.all_data and not args.data):
         raise InputError("Give --data (what the fit saw) with --all-data, or give --new-data.")
     if len(args.fit) == 1 and args.fit[0].lower().endswith(".json"):
@@ -189,13 +190,11 @@ def update(args: Namespace, console: Console) -> Done:
 
 
 def _deliver_posterior(
-    args: Namespace, result: Any, outputs: Outputs, saved: dict[str, str]
+    args: Namespace, result: Posterior, outputs: Outputs, saved: dict[str, str]
 ) -> Done:
-    from pseudopost_py.report.axes import select_rows
-
     if args.save_draws:
         saved[args.save_draws] = draws_csv(result.sample)
-    return outputs.deliver(result, select_rows(result.table, args.params), saved)
+    return outputs.deliver(result, saved)
 
 
 COMMANDS: dict[str, Callable[[Namespace, Console], Done]] = {

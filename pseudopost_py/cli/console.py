@@ -1,29 +1,27 @@
 """What the command says on stderr: progress, notes, each warning once, and errors."""
 
 import logging
-import os
-import re
-import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
 
-from pseudopost_py.findings import PseudopostWarning
-
-_KEYWORD = re.compile(r'(`?)\b(\w+)=(?:"(\w+)"|(?=`))\1')
-_OBSERVED = re.compile(r"`observed=\[([^]]*)\]`")
-_CLUSTER = re.compile(r"`dependence=Cluster\([^)]*\)`")
+from pseudopost_py.errors import COMMAND_OPTIONS
+from pseudopost_py.findings import Finding, PseudopostWarning
+from pseudopost_py.progress import say_above_progress, showing_progress
 
 
 class Console(logging.Handler):
-    """While it is entered, the package's log and all warnings go through `say`."""
+    """While it is entered, the package's log and all warnings go through `say`.
+
+    `findings` gathers those of every step of the command, each once.
+    """
 
     def __init__(self, args: Namespace) -> None:
         super().__init__()
-        self.options, self.quiet = set(vars(args)), getattr(args, "quiet", False)
-        self.warnings: list[str] = []
-        self._said: set[str] = set()
+        self.args, self.quiet = args, getattr(args, "quiet", False)
+        self.findings: dict[Finding, None] = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -33,9 +31,9 @@ class Console(logging.Handler):
         # cmdstanpy adds its own handler only to a logger that has none.
         self._attach("cmdstanpy", logging.NullHandler(), logging.CRITICAL)
         self._attach("pseudopost_py", self, logging.INFO)
-        if self.quiet and "TQDM_DISABLE" not in os.environ:
-            os.environ["TQDM_DISABLE"] = "1"  # tqdm reads it when first imported
-            self._stack.callback(os.environ.pop, "TQDM_DISABLE")
+        self._stack.callback(COMMAND_OPTIONS.clear)
+        COMMAND_OPTIONS.update(vars(self.args))
+        self._stack.enter_context(showing_progress("pseudopost", not self.quiet))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -48,30 +46,24 @@ class Console(logging.Handler):
         logger.setLevel(level)
         logger.addHandler(handler)
 
-    def _show_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
-        if issubclass(category, PseudopostWarning):
-            self.warnings.append(str(message))
-        self.say("warning", str(message))
+    def _show_warning(self, message: Any, *_: Any, **__: Any) -> None:
+        if isinstance(message, PseudopostWarning):
+            self.tell([message.finding])
+        else:
+            self.say("warning", str(message))
 
     def emit(self, record: logging.LogRecord) -> None:
         self.say("warning" if record.levelno >= logging.WARNING else "note", record.getMessage())
 
+    def tell(self, findings: Iterable[Finding], aloud: bool = True) -> None:
+        """Record findings, and print those that are new."""
+        for finding in findings:
+            # The command has no adjusted draws for the note on their correlations to be about.
+            if aloud and finding not in self.findings and finding.code != "scaled_alone":
+                self.say(finding.severity, str(finding))
+            self.findings[finding] = None
+
     def say(self, kind: str, message: str) -> None:
-        """Print a `note`, `warning` or `error`, unless it has been printed already."""
-        if kind != "error" and (message in self._said or (self.quiet and kind == "note")):
-            return
-        self._said.add(message)
-        print(f"pseudopost: {kind}: {self.translated(message)}", file=sys.stderr, flush=True)
-
-    def translated(self, message: str) -> str:
-        """Spell the library's keyword arguments as this command's options."""
-
-        def option(found: re.Match[str]) -> str:
-            if found[2] not in self.options:
-                return found[0]
-            return f"--{found[2].replace('_', '-')} {found[3] or ''}".rstrip()
-
-        message = _OBSERVED.sub(lambda found: "--observed " + re.sub("[',]", "", found[1]), message)
-        return _KEYWORD.sub(option, _CLUSTER.sub("--cluster", message)).replace(
-            "`name_lli=None`", "--name-lli none"
-        )
+        """Print a `note`, `warning` or `error`."""
+        if not (self.quiet and kind == "note"):
+            say_above_progress(f"pseudopost: {kind}: {message}")

@@ -44,6 +44,8 @@ class Inputs:
         single = ("model", "module_two", "data", "all_data", "new_data", "opt", "opt_map", "init")
         for role, path in given(args, *single).items():
             self.add(path, role.replace("_", " "))
+        if isinstance(inits := getattr(args, "inits", None), str):
+            self.add(inits, "inits")
         paths = given(args, "data", "all_data", "new_data")
         self.stan_data = {option: as_data(path) for option, path in paths.items()}
 

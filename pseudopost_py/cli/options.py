@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from pseudopost_py.cli.values import Bounds, Listed, Sources, count
+from pseudopost_py.cli.values import BoundsList, Listed, Sources, count, number_or_path
 
 EXTENSIONS = {
     ".txt": "text",
@@ -63,7 +63,7 @@ def adjustment(parser: ArgumentParser) -> None:
     add("--ij-method", metavar="I", help="auto (default), gradient, debiased, proxy, score")
     add("--score-draws", type=count, metavar="N", help="draws for score_avg (default 200)")
     add("--keep-prior", action="store_true", help="add the prior's share of the variance")
-    add("--bounds", action=Bounds, metavar="NAME=LO:HI", help="such as sigma=0: rho=-1:1")
+    add("--bounds", action=BoundsList, metavar="NAME=LO:HI", help="such as sigma=0: rho=-1:1")
     add("--opt", metavar="FILE", help="where the search for the MLE starts: JSON or optimiser CSV")
     add("--opt-map", metavar="FILE", help="the same for the MAP")
     add("--init", metavar="FILE", help="the same for both")
@@ -99,7 +99,7 @@ def cut(parser: ArgumentParser) -> None:
     _program(parser, required=True, data="its data")
     add("--shared", action=Listed, metavar="NAME", help="what module one fixes (default phi)")
     add("--method", help="auto (default), laplace, importance, mcmc")
-    _summary(parser, "the rows of the table (default: all)")
+    _summary(parser, "the rows of the table")
     _drawing(parser)
     add = parser.add_argument_group("semi-modular", "A joint program needs no CSV.").add_argument
     add("--gamma", type=float, metavar="G", help="from 0, the cut, to 1, the full posterior")
@@ -120,15 +120,21 @@ def update(parser: ArgumentParser) -> None:
     add("--family", help="of the parametric prior: normal (default), t")
     add("--df", type=float, metavar="X", help="the t prior's degrees of freedom")
     _reading(parser)
-    _summary(parser, "the rows of the table (default: all but log_lik)")
-    _drawing(parser)
+    _summary(parser, "the rows of the table")
     add("--save-prior", metavar="JSON", help="save the result as a prior for the next update")
+    _drawing(parser)
 
 
 def _drawing(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--draws", type=count, metavar="N", help="how many (default: as many as came in)")
     add("--save-draws", metavar="CSV", help="save them, as input to the next step")
+    add = parser.add_argument_group("sampler", "For any runs of NUTS.").add_argument
+    add("--chains", type=count, metavar="N", help="long chains side by side (default 4)")
+    add("--iter-warmup", type=count, metavar="N", help="warm-up iterations of each chain")
+    add("--adapt-delta", type=float, metavar="P", help="the first target acceptance (default 0.8)")
+    add("--max-treedepth", type=count, metavar="N", help="default 10")
+    add("--inits", type=number_or_path, metavar="X", help="a radius, or a JSON file of parameters")
 
 
 def output(parser: ArgumentParser, *, required: bool = False) -> None:

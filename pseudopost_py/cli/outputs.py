@@ -5,9 +5,6 @@ from argparse import Namespace
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.inputs import flags, given
@@ -15,6 +12,7 @@ from pseudopost_py.cli.options import EXTENSIONS
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.files import write_atomically
 from pseudopost_py.report.tables import format_table
+from pseudopost_py.results import Reportable
 
 FAILED = 1
 _SAVED = {"save_draws": ".csv", "save_prior": ".json"}
@@ -47,19 +45,14 @@ class Outputs:
                     f"Writing {path} would overwrite an input (the {role}). Choose another name."
                 )
 
-    def deliver(
-        self, result: Any, table: pd.DataFrame, saved: Mapping[str, str] = {}
-    ) -> tuple[int, str]:
+    def deliver(self, result: Reportable, saved: Mapping[str, str] = {}) -> tuple[int, str]:
         """Write every file, once all can be made; return the exit status and stdout's text."""
-        for note in getattr(result, "notes", ()):
-            if "`derive`" not in note:  # about adjusted draws, which only Python has
-                self.console.say("note", note)
-        refused = self.args.strict and self.console.warnings
+        # The table of `check` holds its findings already.
+        self.console.tell(result.findings, aloud=self.args.command != "check")
+        refused = self.args.strict and any(f.severity == "warning" for f in self.console.findings)
         files = {} if refused else self.files
         texts = {
-            kind: self._render(kind, result, table)
-            for kind in {*files.values(), self.stdout}
-            if kind
+            kind: self._render(kind, result) for kind in {*files.values(), self.stdout} if kind
         }
         stdout = texts[self.stdout] if self.stdout else ""
         if refused:
@@ -69,21 +62,22 @@ class Outputs:
             write_atomically(path, text)
         return 0, stdout
 
-    def _render(self, kind: str, result: Any, table: pd.DataFrame) -> str:
+    def _render(self, kind: str, result: Reportable) -> str:
+        params = getattr(self.args, "params", None)
         if kind == "html":
             from pseudopost_py.report.page import render_report
 
             return render_report(
                 result,
-                params=getattr(self.args, "params", None),
+                params=params,
                 title=self.args.title,
                 inputs=[(role, path) for path, role in self.inputs.items()],
                 digits=self.args.digits,
-                warnings=self.console.warnings,
+                more_findings=list(self.console.findings),
             )
         if kind == "text" and self.args.command == "check":
-            return self.console.translated(f"{result!r}\n")
-        body = format_table(table, kind, digits=self.args.digits)
+            return f"{result!r}\n"
+        body = format_table(result.summary(params), kind, digits=self.args.digits)
         return f"{result.heading}\n{body}" if kind == "text" else body
 
 

@@ -36,7 +36,7 @@ class Sources(Listed):
         return [text] if Path(text.rpartition(":")[0]).is_file() else super().split(text)
 
 
-class Bounds(Listed):
+class BoundsList(Listed):
     """`NAME=LO:HI`, where an empty end is open."""
 
     def split(self, text: str) -> list[Any]:
@@ -61,3 +61,10 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
     return int(text)
+
+
+def number_or_path(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

@@ -1,18 +1,21 @@
 """Tables of draws, and what is wrong with the sampling that made them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import listing
-from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
+from pseudopost_py.findings import Finding, warning
+from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.convergence import Convergence, checked_columns, judge
+from pseudopost_py.numerics.mcmc import SHORTEST_CHAIN
 
-HIGH_RHAT = 1.05
-ESS_PER_CHAIN = 100
-_MOST_CHECKED = 200
+# Rounding to a step h adds h² / 12 to a variance, which is 1% once a quantity takes this few
+# values.
+_FEW_VALUES = 20
+_NARROW = 1e-3  # Only a range this small, relative to the values, can be down to six figures.
 
 
 def central_interval(values: Floats, level: float) -> Floats:
@@ -32,43 +35,58 @@ def summary_table(names: Sequence[str], values: Floats, level: float) -> pd.Data
     return pd.DataFrame({"param": list(names), "est": est, "se": se, "lo": lo, "hi": hi})
 
 
-def sampling_problems(draws: Draws, variables: Mapping[str, Ints]) -> list[str]:
-    """Describe divergences, and high R-hat or low ESS in `variables`; long ones are sampled."""
-    problems = []
-    if "divergent__" in draws.names.position and (count := int(draws.values("divergent__").sum())):
-        problems.append(
-            f"The fit has {count} divergent transitions in {len(draws)} draws, so it may have "
-            "missed part of the posterior. Raise adapt_delta or reparameterise."
-        )
-    if min(draws.chain_lengths) < 8:
-        return [*problems, "The chains are too short to judge R-hat or ESS. Run them for longer."]
-    groups = [np.empty(0, np.intp), *variables.values()]
-    step = 1 + sum(map(len, groups)) // _MOST_CHECKED
-    checked = np.concatenate([group[:: max(1, min(step, len(group) // 4))] for group in groups])
-    values = draws.store.columns(checked)
+def fit_findings(draws: Draws, variables: Iterable[str]) -> list[Finding]:
+    """Say what is wrong with the draws that a user brought, as far as `variables` show it."""
+    found, known = list(draws.findings), draws.names.variables
+    if min(draws.chain_lengths) < SHORTEST_CHAIN:
+        text = "The chains are too short to judge R-hat or ESS."
+        return [*found, warning("short_chains", text, "Run them for longer.")]
+    columns = checked_columns(known[name] for name in variables if name in known)
+    values = draws.store.columns(columns)
     with np.errstate(invalid="ignore"):
         varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values[0])
-    names, checked, scores = draws.names, checked[varies], rank_normalised(values[:, varies])
-    # Rounding to a step h adds h² / 12 to a variance: 1% once a quantity takes about 20 values.
-    head = values[:, varies][:1000]
+    names, values = np.array(draws.names.take(columns[varies])), values[:, varies]
+    if (coarse := _looks_rounded(values)).any():
+        text = f"The draws take few distinct values ({listing(names[coarse], 5)})."
+        advice = "If that is from rounding, the SEs are distorted: sample with more `sig_figs`."
+        found.append(warning("rounded_draws", text, advice))
+    divergences = int(draws.values("divergent__").sum()) if "divergent__" in known else 0
+    transitions = 0 if draws.origin == "mcmc" else len(draws)
+    verdict = judge(values[:, None], draws.chain_lengths, divergences, transitions)
+    return found + convergence_findings(verdict, names.tolist(), "Run the chains for longer.")
+
+
+def convergence_findings(verdict: Convergence, names: Sequence[str], advice: str) -> list[Finding]:
+    """Put a verdict on the columns `names` into words. `advice` is for chains that mix poorly."""
+
+    def among(marked: Bools) -> str:
+        return listing(dict.fromkeys(np.array(names)[marked]), 5)
+
+    found = []
+    if verdict.diverges:
+        text = (
+            f"The sampler had {verdict.divergences} divergent transitions, so it may have missed "
+            "part of the posterior."
+        )
+        found.append(warning("divergences", text, "Raise adapt_delta or reparameterise."))
+    if verdict.high_rhat.any():
+        text = (
+            f"R-hat reaches {verdict.rhat.max():.2f} ({among(verdict.high_rhat)}): the chains have "
+            "not converged."
+        )
+        found.append(warning("high_rhat", text, advice))
+    if verdict.low_ess.any():
+        text = (
+            f"The effective sample size (ESS) is as low as {verdict.ess.min():.0f} of "
+            f"{verdict.draws} draws ({among(verdict.low_ess)})."
+        )
+        found.append(warning("low_ess", text, advice))
+    return found
+
+
+def _looks_rounded(values: Floats) -> Bools:
+    head = values[:1000]
     distinct = 1 + np.count_nonzero(np.diff(np.sort(head.T, axis=1), axis=1), axis=1)
-    narrow = np.ptp(head, axis=0) < 1e-3 * np.abs(head[0])
-    if (coarse := (distinct < min(20, len(head) // 10)) & narrow).any():
-        problems.append(
-            f"The draws take few distinct values ({listing(names.take(checked[coarse]), 5)}). If "
-            "that is from rounding, the SEs are distorted: sample with more `sig_figs`."
-        )
-    # Squared scores show chains that agree in location but not in spread.
-    worst = np.fmax(rhat(scores, draws.chain_lengths), rhat(scores**2, draws.chain_lengths))
-    if (high := worst > HIGH_RHAT).any():
-        problems.append(
-            f"R-hat reaches {worst[high].max():.2f} ({listing(names.take(checked[high]), 5)}): "
-            "the chains have not converged. Run them for longer."
-        )
-    sizes = ess(scores, draws.chain_lengths)
-    if (low := sizes < ESS_PER_CHAIN * min(4, len(draws.chain_lengths))).any():
-        problems.append(
-            f"The effective sample size (ESS) is as low as {sizes.min():.0f} "
-            f"({listing(names.take(checked[low]), 5)}). Run the chains for longer."
-        )
-    return problems
+    narrow = np.ptp(head, axis=0) < _NARROW * np.abs(head[0])
+    rounded: Bools = (distinct < min(_FEW_VALUES, len(head) // 10)) & narrow
+    return rounded

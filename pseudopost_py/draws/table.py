@@ -91,6 +91,15 @@ class Draws:
         columns = self.names.select(wanted)
         return pd.DataFrame(self.store.columns(columns), columns=list(self.names.take(columns)))
 
+    def take(self, variables: Sequence[str], rows: Ints) -> "Draws":
+        """Return some variables at `rows`, which are in order, so that each stays in its chain."""
+        columns = self.names.select(variables)
+        lengths = np.diff(np.searchsorted(rows, np.cumsum([0, *self.chain_lengths])))
+        values = InMemory(self.store.columns(columns)[rows])
+        coords = {name: self.coords[name] for name in variables if name in self.coords}
+        chains = tuple(int(n) for n in lengths if n)
+        return Draws(self.names.take(columns), values, chains, coords=coords)
+
 
 ORIGIN_SETTING = "pseudopost_origin"
 """The comment in a CSV file of saved draws that records their `origin`."""
@@ -100,4 +109,4 @@ ORIGIN_SETTING = "pseudopost_origin"
 class HasDraws(Protocol):
     """A result of this package, which is accepted wherever a fit is."""
 
-    def as_draws(self) -> Draws: ...
+    def as_draws(self, method: str | None = None) -> Draws: ...

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pseudopost_py.draws.convert import as_draws
 from pseudopost_py.draws.from_arviz import INDEX, ORIGIN, SAMPLER_COLUMNS
-from pseudopost_py.draws.table import Draws
+from pseudopost_py.draws.table import Draws, HasDraws
 from pseudopost_py.errors import InputError, PseudopostError, listing
 from pseudopost_py.findings import warn, warning
 from pseudopost_py.numerics.arrays import Floats, Ints
@@ -55,8 +55,8 @@ def to_arviz(result: Any, method: str | None = None) -> Any:
         import xarray
     except ModuleNotFoundError as error:
         raise PseudopostError("`to_arviz` needs xarray. Run `pip install xarray`.") from error
-    if method is not None and not hasattr(result, "methods"):
-        raise InputError("`method` chooses among the methods of an adjustment. Leave it out here.")
+    if method is not None and not isinstance(result, HasDraws):
+        raise InputError("`method` chooses among the methods of an adjustment. Leave it out.")
     draws = as_draws(result) if method is None else result.as_draws(method)
     warn(draws.findings)
     if len(set(lengths := draws.chain_lengths)) > 1:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing
+from pseudopost_py.findings import Finding, warning
 from pseudopost_py.language.flow import union
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.outcomes import running
@@ -17,14 +18,16 @@ from pseudopost_py.stan.target import Term
 class BatchTerms(NamedTuple):
     """The likelihood, and the densities and Jacobians of the local parameters.
 
-    It is `terms` plus `slope` · (shared coordinates). If `needs_anchor`, the terms take twice the
-    coordinates: after the point itself comes any fixed point, for the local parameters.
+    It is `terms` plus `slope` · (shared coordinates). Stan gives the Jacobian of all parameters
+    or of none. Where that of the shared ones is not linear, it is subtracted by evaluating the
+    whole Jacobian again with the local parameters held still. `holds_local` is then true, and the
+    terms take 2d coordinates: the point itself, then any feasible point to supply the held values.
     """
 
     sites: Bools
     terms: list[Term]
     slope: Floats
-    needs_anchor: bool = False
+    holds_local: bool = False
 
 
 def batch_terms(shared: Shared) -> BatchTerms:
@@ -65,7 +68,7 @@ def batch_terms(shared: Shared) -> BatchTerms:
             )
     if stretched:
         terms.append(Term(model.program, 1.0, False, at, model.rewrite.weights(nothing, stretched)))
-    return BatchTerms(sites, terms, slope, needs_anchor=True)
+    return BatchTerms(sites, terms, slope, holds_local=True)
 
 
 def _is_linear(parameter: Variable) -> bool:
@@ -108,16 +111,14 @@ def _batch_sites(shared: Shared) -> Bools:
     return sites
 
 
-def omitted_problems(shared: Shared) -> list[str]:
+def omitted_findings(shared: Shared) -> list[Finding]:
     """Point out the local parameters that nothing in the program ties to a group or a row."""
     effects, variables = Effects(shared.model), shared.model.reading.variables
     grouped = effects.learned() | effects.indexed_by_data() | effects.per_row()
     names = [n for n in shared.local_variables if n not in grouped or not variables[n].type.rank]
-    problem = (
-        f"`shared` omits {listing(names)}, which therefore has another value in each batch of "
-        "data. If it is the same for all of them, add it there."
-    )
-    return [problem] if names else []
+    text = f"`shared` omits {listing(names)}, which therefore has another value in each batch."
+    advice = "If it is the same for all the data, add it there."
+    return [warning("not_shared", text, advice)] if names else []
 
 
 def global_variables(shards: list[Shared]) -> list[str]:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from pseudopost_py.errors import StanError
 from pseudopost_py.language.reading import Reading, read
 from pseudopost_py.language.rewrite import Rewrite
+from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.progress import showing_progress
 from pseudopost_py.stan.cache import Executable, build, sampler
 from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.program import Program
+from pseudopost_py.stan.program import WEIGHTS, Program
 from pseudopost_py.stan.source import ModelLike, as_source, read_source
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ def compile_model(
     stanc_flags: Sequence[str] = (),
     cpp_options: Mapping[str, Any] | None = None,
     user_header: str | os.PathLike[str] | None = None,
+    progress: bool = True,
 ) -> "CmdStanModel":
     """Compile a Stan program into the cache, or fetch it from there.
 
@@ -58,7 +61,8 @@ def compile_model(
     'ising'
     """
     source = read_source(stan_file, include_paths, stanc_flags, cpp_options, user_header)
-    compiled(read(source, None), Executable(source, evaluator=False))
+    with showing_progress(source.name, progress):
+        compiled(read(source, None), Executable(source, evaluator=False))
     return sampler(source)
 
 
@@ -82,3 +86,12 @@ def load_program(
     source = as_source(model)
     rewritten = compiled(read(source, observed)).source
     return Program(source, R_CONVENTIONS | as_data(data), seed, rewritten=rewritten)
+
+
+def cmdstan_sampler(
+    program: Program, weights: Floats | None = None
+) -> tuple["CmdStanModel", dict[str, Any]]:
+    """Return a program and its data for cmdstanpy: as written, or with `weights` on its sites."""
+    if weights is None:
+        return sampler(program.source), program.data
+    return sampler(program.rewritten), program.data | {WEIGHTS: weights}

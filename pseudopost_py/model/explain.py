@@ -6,12 +6,14 @@ import pandas as pd
 from pseudopost_py.draws import FitLike, as_draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.findings import warn
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model import identity
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.progress import showing_progress
 from pseudopost_py.stan.data import DataLike
 from pseudopost_py.stan.source import ModelLike
 from pseudopost_py.stan.target import Target, Term
@@ -25,6 +27,7 @@ def explain_model(
     *,
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
+    progress: bool = True,
 ) -> pd.DataFrame:
     """Say which statements of a program are likelihood and which are prior, on these data.
 
@@ -55,7 +58,10 @@ def explain_model(
     1       prior               1
     2       prior               3
     """
-    with Model.open(model, data, None, observed, name_lli) as opened:
+    with (
+        showing_progress("Reading the program", progress),
+        Model.open(model, data, None, observed, name_lli) as opened,
+    ):
         table = _statements(opened.checked())
         try:
             units = opened.pointwise
@@ -90,6 +96,7 @@ def pointwise_log_lik(
     data: DataLike | None = None,
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
+    progress: bool = True,
 ) -> Floats:
     """Return each unit's log-likelihood in each draw, as loo and ArviZ want it.
 
@@ -114,7 +121,11 @@ def pointwise_log_lik(
     draws = as_draws(fit)
     if draws.origin == "adjusted":
         raise InputError("These draws are adjusted. Pass the original fit.")
-    with Model.open(model, data, draws.seed, observed, name_lli) as opened:
+    warn(draws.findings)
+    with (
+        showing_progress("Log-likelihood", progress),
+        Model.open(model, data, draws.seed, observed, name_lli) as opened,
+    ):
         program, u = opened.program, unconstrain_draws(opened.program, draws)
         if identity.compare_lp(program, draws, u) is None and draws.origin == "mcmc":
             gradients = Target([Term(program)]).gradient(u, strict=False)[1]

@@ -4,16 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.errors import ComputationError, listing
+from pseudopost_py.errors import ComputationError, listing, option
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.derivatives import Surface
-from pseudopost_py.numerics.optimise import NoOptimum, Optimum, maximise
-from pseudopost_py.stan.names import Names
 from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Target
+from pseudopost_py.stan.target import Target, Term
 
-MOST_DENSE = 5000
-MOST_WITHOUT_GRADIENT = 1000
+MOST_DENSE = 5000  # parameters: a d × d matrix is then 200 MB, and its root takes a minute.
+MOST_WITHOUT_GRADIENT = 1000  # parameters: a Hessian is then a million evaluations.
+_FLAT = 1e-8  # A whitened curvature below this is rounding error.
+_NAMED_SHARE = 0.3  # Messages name the parameters that move this share of the most that any does.
+_RUNNING_OFF = 3  # A failed search whose spread grew this much was on a flat or rising ridge.
+
+
+class Optimum(NamedTuple):
+    """A maximum and the negative Hessian there."""
+
+    point: Floats
+    curvature: Floats
 
 
 class Frame(NamedTuple):
@@ -38,8 +46,9 @@ class Frame(NamedTuple):
     def unconstrained(self, z: Floats) -> Floats:
         return self.centre + z @ self.basis.T
 
-    def surface(self, target: Target) -> Surface:
-        """Return `target` as a function of z."""
+    def surface(self, *terms: Term) -> Surface:
+        """Return the sum of `terms` as a function of z."""
+        target = Target(terms)
 
         def exact(z: Floats) -> tuple[Floats, Floats]:
             values, gradients = target.gradient(self.unconstrained(z), strict=False)
@@ -58,21 +67,37 @@ class Frame(NamedTuple):
         spread = np.nanstd(values[2:], axis=0)
         moved = np.nan_to_num(np.abs(values[1] - values[0]) / np.where(spread > 0, spread, np.inf))
         order = np.argsort(-moved)
-        names: Names = program.parameters.take(order[moved[order] >= 0.3 * moved.max()])
-        return listing(names, 8)
+        return listing(
+            program.parameters.take(order[moved[order] >= _NAMED_SHARE * moved.max()]), 8
+        )
 
     def optimum(self, surface: Surface, program: Program, what: str, start: Floats) -> Optimum:
         """Maximise `surface`, called `what` in messages, or say why that cannot be done."""
         check_twice_differentiable(surface, self.origin, what)
-        try:
-            return maximise(surface, start)
-        except NoOptimum as failure:
-            raise ComputationError(
-                f"The {what} has no maximum with a positive definite Hessian: it is flat or keeps "
-                f"rising along {self.culprits(program, failure.direction)}. The data may be "
-                "separated, or the optimum does not exist because these parameters are not "
-                'identified or lie on a bound. estimator="ij" needs no optimum.'
-            ) from None
+        point, root, _, found = surface.climb(start)
+        if found:  # The search's own Hessian is from forward differences, good to four figures.
+            return Optimum(point, surface.curvature(point))
+        axes, lengths, _ = np.linalg.svd(np.nan_to_num(root))
+        direction = axes[:, 0] if lengths[0] > _RUNNING_OFF else point - start + 1e-9
+        raise ComputationError(
+            f"The {what} has no maximum with a positive definite Hessian: it is flat or keeps "
+            f"rising along {self.culprits(program, direction)}. The data may be separated, or the "
+            "optimum does not exist because these parameters are not identified or lie on a bound.",
+            f"{option('estimator', 'ij')} needs no optimum.",
+        )
+
+    def curvature(self, surface: Surface, program: Program, what: str) -> Floats:
+        """Return the negative Hessian at the centre, or say why it is not positive definite."""
+        check_twice_differentiable(surface, self.origin, what)
+        curvature = surface.curvature(self.origin)
+        values, vectors = np.linalg.eigh(np.nan_to_num(curvature, posinf=0, neginf=0))
+        if np.isfinite(curvature).all() and values[0] > _FLAT * max(values[-1], 1):
+            return curvature
+        raise ComputationError(
+            "The negative Hessian at the posterior mean is not positive definite along "
+            f"{self.culprits(program, vectors[:, 0])}.",
+            f"Use {option('ij_method', 'auto')}.",
+        )
 
 
 def check_dense(size: int) -> None:
@@ -80,7 +105,8 @@ def check_dense(size: int) -> None:
     if size > MOST_DENSE:
         raise ComputationError(
             f"This method forms d × d matrices and is limited to {MOST_DENSE} parameters, but the "
-            f'model has {size}. Use estimator="ij", which has no such limit.'
+            f"model has {size}.",
+            f"Use {option('estimator', 'ij')}, which has no such limit.",
         )
 
 
@@ -89,11 +115,12 @@ def check_twice_differentiable(surface: Surface, point: Floats, what: str) -> No
     if not surface.exact and len(point) > MOST_WITHOUT_GRADIENT:
         raise ComputationError(
             f"With a `log_lik` by group the Hessian of the {what} takes d² evaluations, and is "
-            f"limited to {MOST_WITHOUT_GRADIENT} parameters; the model has {len(point)}. Use "
-            'estimator="ij", without `keep_prior`.'
+            f"limited to {MOST_WITHOUT_GRADIENT} parameters; the model has {len(point)}.",
+            f"Use {option('estimator', 'ij')}, without `keep_prior`.",
         )
     if not surface.is_smooth(point):
         raise ComputationError(
             f"The {what} is not smooth (it has kinks, as in quantile regression), so its Hessian "
-            'means nothing. Use estimator="ij", which needs none.'
+            "means nothing.",
+            f"Use {option('estimator', 'ij')}, which needs none.",
         )

@@ -11,6 +11,7 @@ from pseudopost_py.draws.unconstrain import (
     unit_vectors,
 )
 from pseudopost_py.errors import InputError
+from pseudopost_py.findings import Finding, warning
 from pseudopost_py.model.pointwise import Declared
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean, spread_over
@@ -23,6 +24,9 @@ _CHANGED_TYPES = ("simplex", "row_stochastic_matrix", "column_stochastic_matrix"
 _DRAWS_CHECKED = 8
 # Rounding the draws once more shows the size of its effect; this many times that is allowed.
 _ROUNDING_MARGIN = 10
+# Beyond Monte Carlo error, draws may be this far off centre, and their curvature off by this share,
+# as those of an approximate update are.
+_SHIFT_IN_SDS, _CURVATURE_ERROR = 0.2, 0.1
 
 
 class OtherFit(InputError):
@@ -43,8 +47,8 @@ def _refusal(evidence: str, program: Program, draws: Draws) -> OtherFit:
     )
 
 
-def jittered(program: Program, values: Floats) -> Floats:
-    """Return the unconstrained form of `values` rounded differently, to show what rounding does."""
+def rounded_again(program: Program, values: Floats) -> Floats:
+    """Return `values`, unconstrained, after rounding them anew to show what rounding does."""
     # Rounding on another grid keeps order and symmetry. Exact entries, as on a diagonal, stay.
     fraction, exponent = np.frexp(values)
     moved = np.ldexp(np.round(fraction * 2**18) / 2**18, exponent)
@@ -76,10 +80,8 @@ def compare_lp(program: Program, draws: Draws, u: Floats) -> float | None:
     if (lp := comparable_lp(program, draws)) is None:
         return None
     rows = spread_over(np.flatnonzero(np.isfinite(lp)), _DRAWS_CHECKED)
-    near, target = (
-        jittered(program, parameter_values(program, draws)[rows]),
-        Target([Term(program)]),
-    )
+    near = rounded_again(program, parameter_values(program, draws)[rows])
+    target = Target([Term(program)])
     fresh, saved = target.log_density(u[rows], strict=False), lp[rows]
     with np.errstate(invalid="ignore"):
         blur = np.abs(target.log_density(near, strict=False) - fresh).max()
@@ -107,7 +109,7 @@ def compare_log_lik(
     if saved.shape[1] != units.size:
         sizes = f"{saved.shape[1]} entries in the fit, {units.size} in the model"
         raise _refusal(f"`{units.name}` has {sizes}", program, draws)
-    fresh, near = units.at(u[rows]), jittered(program, parameter_values(program, draws)[rows])
+    fresh, near = units.at(u[rows]), rounded_again(program, parameter_values(program, draws)[rows])
     blur = np.abs(units.at(near) - fresh).max(axis=0)
     allowed = _ROUNDING_MARGIN * blur + ROUNDING * np.abs(fresh) + 1e-4 * sd + 1e-12
     if (wrong := ~(np.abs(fresh - saved) <= allowed)).any():
@@ -121,10 +123,10 @@ def compare_log_lik(
 
 
 def compare_gradient(program: Program, draws: Draws, gradients: Floats) -> None:
-    """With nothing saved to recompute: over draws from a density, its gradient has mean zero."""
+    """With nothing saved to recompute, use that a density's gradient has mean zero under it."""
     off = np.abs(gradients.mean(axis=0))
     error = mcse_mean(gradients, draws.chain_lengths)
-    if not (off <= np.maximum(6 * error, 0.2 * gradients.std(axis=0))).all():
+    if not (off <= np.maximum(6 * error, _SHIFT_IN_SDS * gradients.std(axis=0))).all():
         raise _refusal(
             "the gradient of the log density does not average zero over the draws (if the program "
             "has undeclared bounds, keep `lp__` in the fit so that it can be compared instead)",
@@ -133,17 +135,19 @@ def compare_gradient(program: Program, draws: Draws, gradients: Floats) -> None:
         )
 
 
-def curvature_problems(program: Program, u: Floats, log_weights: Floats) -> list[str]:
+def curvature_findings(program: Program, u: Floats, log_weights: Floats) -> list[Finding]:
     """For weighted draws without `lp__`, test Stein's identity E[(u − ū) · ∇ log p] = −d."""
     weights = np.exp(log_weights - log_weights.max())
     rows = spread_over(np.flatnonzero(weights > 0), 32 * _DRAWS_CHECKED)
     gradients = Target([Term(program)]).gradient(u[rows], strict=False)[1]
     centred = u[rows] - np.average(u, axis=0, weights=weights)
     terms = -(centred * gradients).mean(axis=1) * weights[rows] / weights[rows].mean()
-    if unit_vectors(program) or abs(terms.mean() - 1) < 0.1 + 4 * terms.std() / len(rows) ** 0.5:
+    allowed = _CURVATURE_ERROR + 4 * terms.std() / len(rows) ** 0.5
+    if unit_vectors(program) or abs(terms.mean() - 1) < allowed:
         return []
-    return [
+    text = (
         "The draws do not look like this model's posterior on `data`: its curvature is "
-        f"{terms.mean():.2g} times what their spread implies. Check that `data` is what the "
-        "fit saw. A bound that the model does not declare has the same effect."
-    ]
+        f"{terms.mean():.2g} times what their spread implies."
+    )
+    advice = "Check that `data` is what the fit saw. An undeclared bound has the same effect."
+    return [warning("other_data", text, advice)]

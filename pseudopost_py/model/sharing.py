@@ -1,4 +1,4 @@
-"""The parameters that travel between batches of data, within a program that may have others."""
+"""The parameters that batches of data, or modules, have in common."""
 
 from collections.abc import Collection, Sequence
 
@@ -63,18 +63,14 @@ class Shared:
         """Return the shared parameters at the shared coordinates x."""
         return self.program.constrain(self.completed(x), self.columns, strict=False)
 
-    def check_can_travel(self) -> None:
-        """Refuse parameters whose unconstrained coordinates mean nothing on their own."""
+    def check_normal_approximation(self) -> None:
+        """Refuse parameters whose unconstrained coordinates cannot have a normal prior."""
         if spheres := [name for name in unit_vectors(self.program) if name in self.variables]:
             raise InputError(
                 f"The unit_vector `{spheres[0]}` has no normal approximation. Update with `data` "
                 "and `all_data`, or parameterise it by angles."
             )
-        if name := constrained_by_others(self.program, self.variables):
-            raise InputError(
-                f"The bounds, offset or multiplier of `{name}` depend on a parameter that is not "
-                "shared. Add that one to `shared`."
-            )
+        check_own_constraints(self.program, self.variables)
 
     def unconstrain(self, draws: Draws) -> Floats:
         """Return the shared coordinates of draws that may have other local parameters, or none."""
@@ -96,7 +92,18 @@ class Shared:
             ) from error
         return u[:, self.coordinates]
 
-    def check_same_meaning(self, x: Floats, expected: Floats, other: str) -> None:
+    def check_same_constraints_as(self, other: "Shared", name: str) -> None:
+        """Refuse constraints that differ from those of the same parameters on other data."""
+        if other.scalars != self.scalars:
+            raise InputError(
+                f"The shared parameters differ in shape: from {name}, "
+                f"{shape_difference(other.scalars, self.scalars) or 'a variable vanishes'}. Name "
+                "only the global parameters in `shared`, and give them the same sizes throughout."
+            )
+        x = np.random.default_rng(0).uniform(-1, 1, (3, len(self.names)))
+        self.check_same_constraints(x, other.values(x), name)
+
+    def check_same_constraints(self, x: Floats, expected: Floats, other: str) -> None:
         """Refuse a program that maps the coordinates x to other values than `other` did."""
         slack = 1e-6 * np.ptp(expected, axis=0) + 1e-12 * np.abs(expected).max(axis=0)
         if (differs := ~(np.abs(self.values(x) - expected) <= slack).all(axis=0)).any():
@@ -117,11 +124,13 @@ def shape_difference(had: Names, wanted: Names) -> str | None:
     return None
 
 
-def constrained_by_others(program: Program, shared: Collection[str]) -> str | None:
-    """Name a shared parameter whose constraints depend on a parameter that is not shared."""
+def check_own_constraints(program: Program, shared: Collection[str]) -> None:
+    """Refuse a shared parameter whose constraints depend on a parameter that is not shared."""
     variables, present = read(program.source, None).variables, program.parameters.variables
     for name in (name for name in present if name in shared):
         used = union(*(node.flow for node in variables[name].declaration.walk())).parameters
         if any(other in present and other not in shared for other in used):
-            return name
-    return None
+            raise InputError(
+                f"The bounds, offset or multiplier of the shared `{name}` depend on a parameter "
+                "that is not shared. Add that one to `shared`, or put the constraint on it instead."
+            )

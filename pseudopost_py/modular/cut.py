@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 
 from pseudopost_py.draws import FitLike, as_draws
-from pseudopost_py.errors import check_level
-from pseudopost_py.model.compiling import load_program
+from pseudopost_py.findings import warn
+from pseudopost_py.model import DataLike, ModelLike, load_program
+from pseudopost_py.modular.options import ModularOptions, shared_names
 from pseudopost_py.modular.result import ModularPosterior
-from pseudopost_py.modular.second_stage import Settings, second_stage, upstream_stage
-from pseudopost_py.modular.sharing import shared_names
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.modular.second_stage import check_params, second_stage, upstream_stage
+from pseudopost_py.results import Params, SamplerLike
 
 
 def cut_posterior(
@@ -21,9 +19,12 @@ def cut_posterior(
     data: DataLike | None,
     shared: str | Sequence[str] = ("phi",),
     method: str = "auto",
+    params: Params = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> ModularPosterior:
     """Draw module two's parameters for each draw of module one's, with no feedback.
@@ -42,17 +43,14 @@ def cut_posterior(
         chains, and then each draw's own weights, show to be right.
     draws
         By default, one for each upstream draw. More repeat the upstream draws; fewer thin them.
-    ci_level
-        The level of the intervals in `table`.
-    executor
-        Where to do the work for each draw. By default, on this machine's cores.
-    seed
-        Fixes the result, whatever the workers.
+    params, ci_level, executor, sampler, progress, seed
+        The shared options; see `Result`.
 
     Returns
     -------
     ModularPosterior
-        The shared variables, everything that `model` writes, and upstream's other variables.
+        The shared variables, everything that `model` writes, and upstream's other variables. With
+        `params`, it keeps of the program's output only those and the parameters.
 
     Raises
     ------
@@ -72,8 +70,14 @@ def cut_posterior(
     >>> cut.method, round(cut.draws["eta[2]"].mean())
     ('importance', 14)
     """
-    settings = Settings(shared_names(shared), method, draws, check_level(ci_level), executor, seed)
-    settings.check()
-    module_one = as_draws(upstream)
-    with single_threaded_blas(), load_program(model, data, module_one.seed or seed) as program:
-        return second_stage(program, upstream_stage(module_one, program, settings), settings)
+    names = shared_names(shared)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, names, method
+    )
+    with options.working("Cut posterior"):
+        module_one = as_draws(upstream)
+        with load_program(model, data, module_one.seed or seed) as program:
+            check_params(program.source, module_one, options.named)
+            result = second_stage(program, upstream_stage(module_one, program, options), options)
+    warn(result.findings)
+    return result

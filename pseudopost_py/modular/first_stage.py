@@ -1,140 +1,131 @@
 """The distribution of φ under a semi-modular posterior."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from pseudopost_py.draws.table import Draws
 from pseudopost_py.errors import ComputationError
-from pseudopost_py.modular.conditional import Conditionals
-from pseudopost_py.modular.feedback import Feedback, Part
-from pseudopost_py.modular.joint import ASK_FOR_MODULES, Joint
-from pseudopost_py.modular.long_chains import CHAINS
+from pseudopost_py.findings import note
+from pseudopost_py.model import Program
+from pseudopost_py.modular import thresholds as limits
+from pseudopost_py.modular.feedback import Feedback, Integral, use_power
+from pseudopost_py.modular.joint import Joint, ask_for_modules
+from pseudopost_py.modular.options import ModularOptions
 from pseudopost_py.modular.rate import Rate
-from pseudopost_py.modular.second_stage import FirstStage, Settings
-from pseudopost_py.modular.sharing import condition_on, evenly, select_draws
-from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.importance import k_threshold, psis, systematic_resample, weights_ess
-from pseudopost_py.numerics.tempering import temper
-from pseudopost_py.parallel import progress_bar
-from pseudopost_py.stan.program import Program
+from pseudopost_py.modular.second_stage import FirstStage
+from pseudopost_py.modular.sharing import condition_on
+from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.mcmc import evenly
+from pseudopost_py.numerics.student import Student
+from pseudopost_py.results.options import DEFAULT_DRAWS
+from pseudopost_py.sampling import Density, Sampler, Weights
+from pseudopost_py.sampling.moves import MetropolisMove
+from pseudopost_py.sampling.tempering import temper
+from pseudopost_py.sampling.thresholds import MOST_MEMORY
 
-DEFAULT_DRAWS = 4000
-_USE_POWER = 'kind="power" needs no m(w|φ).'
 _USE_JOINT = "Pass the joint program of both modules as `model`, which lets the draws move."
-_LEAST_PARTICLES = 2000
 
 
-class Weights(NamedTuple):
-    """Smoothed importance weights on draws of φ, with their diagnostics."""
-
-    log_weights: Floats
-    diagnostics: dict[str, Any]
-    problems: tuple[str, ...]
-
-
-def power(joint: Joint, gamma: float, settings: Settings) -> FirstStage:
+def power(joint: Joint, gamma: float, options: ModularOptions) -> FirstStage:
     """φ from the tempered joint program (Carmona & Nicholls 2020); η̃ is discarded."""
-    count = settings.draws or DEFAULT_DRAWS
-    fit = joint.sample(gamma, count, settings.generator(0))
-    return FirstStage(_resampled(joint, fit.u, evenly(len(fit.u), count)), fit.problems)
+    count = options.draws or DEFAULT_DRAWS
+    u, lengths, findings = joint.sample(gamma, count, options.new_sampler())
+    return FirstStage(joint.draws(u, lengths).take(joint.shared, evenly(len(u), count)), findings)
 
 
 def marginal(
-    joint: Joint, module_two: Program | None, gamma: float, settings: Settings
+    joint: Joint, module_two: Program | None, gamma: float, options: ModularOptions
 ) -> FirstStage:
     """φ from π_cut(φ|z) m(w|φ)^γ: `power` draws reweighted, or moved if the weights are uneven."""
-    count, rng = settings.draws or DEFAULT_DRAWS, settings.generator(0)
-    fit = joint.sample(gamma, 2 * max(count, _LEAST_PARTICLES // 2), rng)
-    ratio, target, known = _marginal_parts(joint, module_two, gamma, fit.u, rng)
-    feedback = Feedback.calibrated(ratio, fit.u, rng)
-    log_ratios = feedback.log_values(fit.u, settings.executor) + known(fit.u)
-    weights = _weights(log_ratios, feedback, _USE_POWER)
-    problems, found = (*fit.problems, *weights.problems), weights.diagnostics
-    if found["weights_ess"] > len(fit.u) * (0.5 if found["pareto_k"] < 0.5 else 0.95):
-        rows = systematic_resample(weights.log_weights, count, rng)
-        note = f"Shared variables: power draws reweighted (Pareto k {found['pareto_k']:.2f})."
-        return FirstStage(_resampled(joint, fit.u, rows), problems, (note,), found | {"moves": 0})
-    feedback = Feedback.calibrated(target or feedback.parts[:-1], fit.u, rng)
-    with progress_bar("Moving the draws", None) as advance:
+    count, sampler = options.draws or DEFAULT_DRAWS, options.new_sampler()
+    u, lengths, findings = joint.sample(gamma, max(2 * count, limits.FEWEST_PARTICLES), sampler)
+    ratio, target, known = _marginal_integrals(joint, module_two, gamma, u, sampler)
+    feedback = Feedback.calibrated(ratio, u, sampler.rng)
+    weights = Weights.of(feedback.checked_log_values(u, sampler, use_power()) + known(u))
+    findings += [*feedback.findings(use_power()), weights.described()]
+    found = weights.diagnostics | feedback.diagnostics
+    if weights.trusted(len(u) / 2):
+        draws = joint.draws(u, lengths).take(joint.shared, weights.resample(count, sampler.rng))
+        said = note("first_stage", "Shared variables: power draws reweighted.")
+        return FirstStage(draws, [said, *findings], found | {"moves": 0})
+    feedback = Feedback.calibrated(target or feedback.integrals[:-1], u, sampler.rng)
 
-        def log_density(u: Floats) -> Floats:
-            advance(1)
-            values = feedback.log_values(u, settings.executor) + known(u)
-            return np.where(np.isfinite(values), values, -np.inf)
+    def log_density(u: Floats) -> Floats:
+        values = feedback.log_values(u, sampler) + known(u)
+        return np.where(np.isfinite(values), values, -np.inf)
 
-        moved = temper(log_density, fit.u, max(count, _LEAST_PARTICLES), rng)
-    if moved.memory > 0.3:
+    move = MetropolisMove(log_density, Student.fit(u), sampler.rng)
+    u, log_ratios = move.first_particles(max(count, limits.FEWEST_PARTICLES))
+    u, temperatures = temper(move, u, np.zeros(len(u)), log_ratios, use_power())
+    if move.memory > MOST_MEMORY:
         raise ComputationError(
             f"The marginal posterior at gamma {gamma:g} is far from the power one "
-            f"(Pareto k {found['pareto_k']:.2f}), and {moved.moves} moves did not reach it. "
-            f"{_USE_POWER}"
+            f"(Pareto k {weights.k:.2f}), and {move.moves} moves did not reach it.",
+            use_power(),
         )
-    note = (
-        f"Shared variables: weights were uneven (Pareto k {found['pareto_k']:.2f}), so the draws "
-        f"were moved {moved.moves} times in {moved.stages} stages."
-    )
-    draws = joint.draws(moved.points[evenly(len(moved.points), count)], (count,))
-    return FirstStage(draws, problems, (note,), found | {"moves": moved.moves})
+    moved = f"the draws were moved {move.moves} times in {len(temperatures)} stages"
+    said = note("first_stage", f"Shared variables: weights were uneven, so {moved}.")
+    draws = joint.draws(u[evenly(len(u), count)], (count,))
+    return FirstStage(draws, [said, *findings], found | {"moves": move.moves})
 
 
 def reweighted(
-    upstream: FirstStage, program: Program, rate: Rate, kind: str, gamma: float, settings: Settings
+    upstream: FirstStage,
+    program: Program,
+    rate: Rate,
+    kind: str,
+    gamma: float,
+    options: ModularOptions,
 ) -> FirstStage:
     """φ from module one's draws, weighted by m(w|φ)^γ, or for `power` by m_γ(w|φ)."""
-    rng, every = settings.generator(0), np.arange(len(upstream.draws))
-    rows = condition_on(program.with_data(rate.times(1)), upstream.draws, settings.shared)
+    sampler, rows = options.new_sampler(), condition_on(program, upstream.draws, options.shared)
     few = rows.take(evenly(len(rows), 8))
-    rate.check(few, few.feasible(rng.uniform(-1, 1, (len(few), few.size)), rng))
+    rate.check(few, sampler.starts(few, len(few), radius=1.0, jitter=0.1))
     tempered = rows.with_data(rate.times(gamma if kind == "power" else 1))
 
-    def at(phi: Floats) -> Conditionals:
-        return Conditionals(
-            tempered.program, rows.free, rows.held, phi[:, :0], phi, every[: len(phi)]
-        )
+    def at(phi: Floats) -> Density:
+        return replace(tempered, fixed=phi[:, :0], given=phi, numbers=None)
 
-    part = Part.of(1 if kind == "power" else gamma, at, rows.given, _USE_JOINT, rng)
-    feedback = Feedback.calibrated([part], rows.given, rng)
-    weights = _weights(feedback.log_values(rows.given, settings.executor), feedback, _USE_JOINT)
-    k, size = weights.diagnostics["pareto_k"], weights.diagnostics["weights_ess"]
-    # Few distinct values, as with discrete φ, leave no tail to fit; even weights need no k.
-    if not (k < k_threshold(len(rows)) and size > 100) and size < len(rows) / 2:
-        raise ComputationError(
-            f"Module one's draws cannot be reweighted to gamma {gamma:g}: Pareto k is {k:.2f}, and "
-            f"they are worth {size:.0f}. {_USE_JOINT}"
-        )
-    chosen = systematic_resample(weights.log_weights, settings.draws or len(rows), rng)
-    return FirstStage(
-        select_draws(upstream.draws, upstream.draws.variables, chosen),
-        (*upstream.problems, *weights.problems),
-        (f"Shared variables: upstream draws reweighted (Pareto k {k:.2f}, worth {size:.0f}).",),
-        weights.diagnostics,
-    )
+    integral = Integral.of(1 if kind == "power" else gamma, at, rows.given, _USE_JOINT, sampler)
+    feedback = Feedback.calibrated([integral], rows.given, sampler.rng)
+    weights = Weights.of(feedback.checked_log_values(rows.given, sampler, _USE_JOINT))
+    if not weights.trusted(limits.LEAST_UPSTREAM_ESS):
+        cause = f"Module one's draws cannot be reweighted to gamma {gamma:g}."
+        raise ComputationError(f"{cause} {weights.described()}", _USE_JOINT)
+    count = options.draws or len(rows)
+    draws = upstream.draws.take(upstream.draws.variables, weights.resample(count, sampler.rng))
+    findings = [note("first_stage", "Shared variables: upstream draws reweighted.")]
+    findings += [
+        *upstream.findings,
+        *weights.findings(count, _USE_JOINT),
+        *feedback.findings(_USE_JOINT),
+    ]
+    return FirstStage(draws, findings, weights.diagnostics | feedback.diagnostics)
 
 
-def _marginal_parts(
-    joint: Joint, module_two: Program | None, gamma: float, u: Floats, rng: np.random.Generator
-) -> tuple[list[Part], list[Part] | None, Callable[[Floats], Floats]]:
-    """Return the parts of the log weight, those of the log target, and a known term of both.
+def _marginal_integrals(
+    joint: Joint, module_two: Program | None, gamma: float, u: Floats, sampler: Sampler
+) -> tuple[list[Integral], list[Integral] | None, Callable[[Floats], Floats]]:
+    """Return the integrals in the log weight, those in the log target, and a known term of both.
 
     With Z_r(φ) the integral of the joint program at rate r, `power` draws from Z_γ and the target
-    is Z_0^(1−γ) Z_1^γ. Module one's terms and the Jacobian of φ cancel in their ratio.
+    is Z_0^(1−γ) Z_1^γ. Module one's terms and the Jacobian of φ cancel in their ratio. Where no
+    target is returned, it is the weight's integrals less the last.
     """
 
-    def whole(power: float, rate: float, advice: str = _USE_POWER) -> Part:
-        return Part.of(power, lambda u: joint.rows(u, rate), u, advice, rng)
+    def whole(power: float, rate: float, advice: str = "") -> Integral:
+        return Integral.of(power, lambda u: joint.rows(u, rate), u, advice or use_power(), sampler)
 
-    def alone(power: float, rate: float, program: Program) -> Part:
-        def rows(u: Floats) -> Conditionals:
+    def alone(power: float, rate: float, program: Program) -> Integral:
+        def rows(u: Floats) -> Density:
             return condition_on(tempered, joint.draws(u, (len(u),)), joint.shared)
 
         tempered = program.with_data(joint.rate.times(rate))
-        return Part.of(power, rows, u, _USE_POWER, rng)
+        return Integral.of(power, rows, u, use_power(), sampler)
 
     def module_one(u: Floats) -> Floats:
-        eta = np.broadcast_to(joint.eta[0], (len(u), 1, joint.probes.size))
-        return (1 - gamma) * joint.rows(u, 0).log_density(eta)[:, 0]
+        return (1 - gamma) * joint.rows(u, 0).log_density(np.tile(joint.eta[0], (len(u), 1)))
 
     def nothing(u: Floats) -> Floats:
         return np.zeros(len(u))
@@ -144,29 +135,8 @@ def _marginal_parts(
         return ratio, [*ratio, whole(1, gamma)], nothing
     if joint.separable():
         return [whole(gamma, 1), whole(-1, gamma)], None, module_one
-    return [whole(gamma, 1), whole(1 - gamma, 0, ASK_FOR_MODULES), whole(-1, gamma)], None, nothing
-
-
-def _weights(log_ratios: Floats, feedback: Feedback, advice: str) -> Weights:
-    if np.isnan(log_ratios).any() or not feedback.error < 0.5:
-        raise ComputationError(
-            "m(w|φ) cannot be computed at every draw of the shared variables: module two has no "
-            f"mode there, or is far from normal. {advice}"
-        )
-    smoothed = psis(log_ratios)
-    diagnostics = {
-        "pareto_k": float(smoothed.k),
-        "weights_ess": float(weights_ess(smoothed.log_weights)),
-        "log_m_error": feedback.error,
-        "log_m_laplace_error": feedback.laplace_error,
-    }
-    problem = (
-        f"The log weights have an error of about {feedback.error:.2f}, as module two is far from "
-        f"normal; means may be off by that many standard deviations. {advice}"
+    return (
+        [whole(gamma, 1), whole(1 - gamma, 0, ask_for_modules()), whole(-1, gamma)],
+        None,
+        nothing,
     )
-    return Weights(smoothed.log_weights, diagnostics, (problem,) if feedback.error > 0.1 else ())
-
-
-def _resampled(joint: Joint, u: Floats, rows: Ints) -> Draws:
-    every = joint.draws(u, (len(u) // CHAINS,) * CHAINS)
-    return select_draws(every, joint.shared, rows)

@@ -1,23 +1,18 @@
 """Learning rates by information matching (Lyddon, Holmes & Walker 2019)."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import ComputationError, InputError
-from pseudopost_py.model.loss import Loss
-from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.model import DataLike, Loss, Model, ModelLike, ObservedLike, as_data
+from pseudopost_py.model.points import partial_point
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.modular.sharing import coordinates, in_data
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
-from pseudopost_py.stan.target import Target
+from pseudopost_py.results import Options
+from pseudopost_py.sampling import Density
 
 
 def learning_rate(
@@ -28,6 +23,7 @@ def learning_rate(
     name_lli: str | None = "log_lik",
     fixed: Mapping[str, Any] | None = None,
     init: Mapping[str, Any] | None = None,
+    progress: bool = True,
 ) -> float:
     """Return the rate at which a module's loss carries as much information as its data do.
 
@@ -61,20 +57,26 @@ def learning_rate(
     """
     fixed = dict(fixed or {})
     given = as_data(data) | fixed
-    with single_threaded_blas(), Model.open(model, given, None, observed, name_lli) as opened:
+    with (
+        Options(progress=progress).working("Learning rate"),
+        Model.open(model, given, None, observed, name_lli) as opened,
+    ):
         program, inputs = opened.program, in_data(opened.program, list(fixed))
         known = {k: v for k, v in {**(init or {}), **fixed}.items() if k not in inputs}
-        units, start = opened.declared or opened.derived, _start(program, known)
+        program.parameters.select(list(known))
+        argument, unknown = "fixed` or `init" if init else "fixed", np.full(program.size, np.nan)
+        start = np.nan_to_num(partial_point(program, known, argument, unknown, np.empty(0)))
+        units = opened.declared or opened.derived
         free = _involved(opened, units, start, coordinates(program, list(fixed))[0])
         try:
             loss = Loss.without_draws(opened, units, start, free)
             optimum = loss.optimum
             scores = loss.scores(optimum.point)
         except ComputationError as error:
-            reason = re.sub(r'[^.]*estimator="ij"[^.]*\.', "", str(error))
             raise ComputationError(
-                f"{reason} Information matching needs a smooth loss with one minimum. For module "
-                "two, hold the shared variables with `fixed=`."
+                error.cause,
+                "Information matching needs a smooth loss with one minimum. For module two, hold "
+                "the shared variables with `fixed=`.",
             ) from None
     inverse = np.linalg.inv(loss.frame.basis[free])
     _check_rank(scores, optimum.curvature, units.name)
@@ -89,22 +91,6 @@ def information_matching(sigma: Floats, scores: Floats) -> float:
     return float(np.trace(sigma @ np.linalg.solve(psi, sigma)) / np.trace(sigma))
 
 
-def _start(program: Program, known: Mapping[str, Any]) -> Floats:
-    if not known:
-        return np.zeros(program.size)
-    names = program.parameters
-    for name, value in known.items():
-        names.select(name)
-        if np.shape(value) != names.shape(name):
-            raise InputError(
-                f"The value given for `{name}` has shape {np.shape(value)}, but the model declares "
-                f"shape {names.shape(name)}."
-            )
-    rows = {name: np.asarray(v, float).ravel(order="F")[None] for name, v in known.items()}
-    start: Floats = unconstrain_some(program, rows, np.empty((1, 0)))[0]
-    return start
-
-
 def _involved(model: Model, units: Pointwise, start: Floats, free: Ints) -> Ints:
     """Return the `free` coordinates that the loss depends on."""
     if (sites := model.agreement.sites) is None:
@@ -113,9 +99,7 @@ def _involved(model: Model, units: Pointwise, start: Floats, free: Ints) -> Ints
     else:  # Away from the start, where the gradient may vanish by symmetry.
         point = start.copy()
         point[free] += np.random.default_rng(0).uniform(0.01, 0.1, len(free))
-        involved = np.flatnonzero(
-            Target([model.term(sites)]).gradient(point[None], strict=False)[1]
-        )
+        involved = np.flatnonzero(Density([model.term(sites)]).slopes(point))
     if not len(involved := np.intersect1d(involved, free)):
         raise InputError(f"`{units.name}` depends on no parameter that is left free by `fixed`.")
     return involved

@@ -1,7 +1,6 @@
 """Semi-modular posteriors along a path of γ, with a predictive criterion to choose among them."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,24 +9,22 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.draws import FitLike
-from pseudopost_py.errors import InputError, check_level, listing
-from pseudopost_py.findings import PseudopostWarning
-from pseudopost_py.modular.predictive import OUTER, Pointwise, leave_one_out
-from pseudopost_py.modular.result import ModularPosterior
-from pseudopost_py.modular.second_stage import Settings, second_stage
+from pseudopost_py.errors import InputError, in_words, listing
+from pseudopost_py.findings import Finding, concerning, warn, warning
+from pseudopost_py.model import DataLike, ModelLike, Program
+from pseudopost_py.modular.options import ModularOptions, shared_names
+from pseudopost_py.modular.predictive import LeaveOneOut, leave_one_out
+from pseudopost_py.modular.result import ModularPosterior, sentences
+from pseudopost_py.modular.second_stage import second_stage
 from pseudopost_py.modular.semi_modular import check_gamma, opened
-from pseudopost_py.modular.sharing import shared_names
-from pseudopost_py.numerics.importance import k_threshold
-from pseudopost_py.parallel import progress_bar
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.progress import stage
+from pseudopost_py.results import PSIS, Account, Hash, Params, Reportable, SamplerLike
 
 GAMMAS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 @dataclass(eq=False, repr=False)
-class SemiModularPath:
+class SemiModularPath(Reportable):
     """One posterior for each γ; `path[gamma]` returns it.
 
     Attributes
@@ -39,13 +36,14 @@ class SemiModularPath:
     criterion : pandas.DataFrame
         `gamma, elpd, elpd_diff, se_diff, pareto_k, high_k`: the leave-one-out log predictive
         density, its distance from the best with a standard error over units, the highest Pareto k,
-        and the number of units whose k is too high.
+        and the number of units whose weights cannot be trusted.
     best : float
         The γ with the highest `elpd`.
     """
 
     posteriors: dict[float, ModularPosterior]
-    pointwise: dict[float, Pointwise]
+    pointwise: dict[float, LeaveOneOut]
+    findings: tuple[Finding, ...] = ()
 
     def __getitem__(self, gamma: float) -> ModularPosterior:
         for known, posterior in self.posteriors.items():
@@ -55,7 +53,11 @@ class SemiModularPath:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        tables = {gamma: posterior.table for gamma, posterior in self.posteriors.items()}
+        return self.summary()
+
+    def summary(self, params: Params = None) -> pd.DataFrame:
+        """Return the rows of `table` for anything in the posteriors' draws."""
+        tables = {gamma: each.summary(params) for gamma, each in self.posteriors.items()}
         return pd.concat(tables, names=["gamma"]).reset_index("gamma").reset_index(drop=True)
 
     @cached_property
@@ -65,7 +67,7 @@ class SemiModularPath:
                 "This path has no predictive criterion. Add a generated quantity with each unit's "
                 "log predictive density, and name it in `name_lli`."
             )
-        elpd, k = (np.array(field) for field in zip(*self.pointwise.values(), strict=True))
+        elpd, k, trusted = (np.array(field) for field in zip(*self.pointwise.values(), strict=True))
         gaps = elpd - elpd[elpd.sum(axis=1).argmax()]
         return pd.DataFrame(
             {
@@ -74,28 +76,41 @@ class SemiModularPath:
                 "elpd_diff": gaps.sum(axis=1),
                 "se_diff": np.sqrt(gaps.shape[1]) * gaps.std(axis=1),
                 "pareto_k": k.max(axis=1),
-                "high_k": (k > k_threshold(OUTER)).sum(axis=1),
+                "high_k": (~trusted).sum(axis=1),
             }
         )
 
     @property
     def best(self) -> float:
-        if high := int(self.criterion["high_k"].max()):
-            warnings.warn(
-                f"Up to {high} units are too influential to leave out by reweighting (Pareto k "
-                f"reaches {self.criterion['pareto_k'].max():.1f}), so the choice is rough. "
-                "Check it on data that were held out.",
-                PseudopostWarning,
-                stacklevel=2,
-            )
+        warn(self.criterion_findings())
         return float(self.criterion["gamma"].to_numpy()[self.criterion["elpd"].argmax()])
 
-    def __repr__(self) -> str:
-        kind = next(iter(self.posteriors.values())).diagnostics["kind"]
-        heading = f"Semi-modular path of kind {kind}, at gamma {listing(self.posteriors)}"
-        if not self.pointwise:
-            return heading
-        return f"{heading}\n{self.criterion.to_string(index=False, float_format='{:.4g}'.format)}"
+    def criterion_findings(self) -> list[Finding]:
+        if not (self.pointwise and (high := int(self.criterion["high_k"].max()))):
+            return []
+        text = (
+            f"Up to {high} units are too influential to leave out by reweighting (Pareto k reaches "
+            f"{self.criterion['pareto_k'].max():.1f}), so the choice of gamma is rough."
+        )
+        return [warning("high_pareto_k", text, "Check it on data that were held out.")]
+
+    @property
+    def account(self) -> Account:
+        first, gammas = next(iter(self.posteriors.values())), [f"{g:g}" for g in self.posteriors]
+        said = sentences(first.recipe.shared, first.diagnostics, in_words(gammas))
+        said += [f"We compared them by leave-one-out {PSIS}."] if self.pointwise else []
+        lead = f"kind {first.diagnostics['kind']}, at γ = {listing(gammas)}"
+        return Account("Semi-modular path", lead, said, {"Seed": first.seed})
+
+    def hashes(self) -> Sequence[Hash]:
+        """Return those of the program and the data; each posterior has its own shared draws."""
+        return next(iter(self.posteriors.values())).inputs[:2]
+
+    def details(self) -> Mapping[str, pd.DataFrame]:
+        return {"Predictive criterion": self.criterion} if self.pointwise else {}
+
+    def _printed(self) -> pd.DataFrame:
+        return self.criterion if self.pointwise else self.table
 
 
 def semi_modular_path(
@@ -111,9 +126,12 @@ def semi_modular_path(
     upstream: FitLike | None = None,
     module_two: ModelLike | None = None,
     method: str = "auto",
+    params: Params = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> SemiModularPath:
     """Return `semi_modular_posterior` at each of `gammas`, and how well each predicts.
@@ -127,8 +145,10 @@ def semi_modular_path(
         module or both. With `None`, or if the program has no `log_lik`, there is no criterion.
     rate_one
         Module one's learning rate, if it has one and its units are among those predicted.
-    model, data, shared, rate, kind, upstream, module_two, method, draws, ci_level, executor, seed
+    model, data, shared, rate, kind, upstream, module_two, method
         As in `semi_modular_posterior`.
+    params, draws, ci_level, executor, sampler, progress, seed
+        The shared options, for each posterior; see `Result`.
 
     Examples
     --------
@@ -140,7 +160,10 @@ def semi_modular_path(
     >>> path.best
     0.0
     """
-    settings = Settings(shared_names(shared), method, draws, check_level(ci_level), executor, seed)
+    names = shared_names(shared)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, names, method
+    )
     steps = sorted({check_gamma(each) for each in (gammas if np.iterable(gammas) else [gammas])})
     if not steps:
         raise InputError("`gammas` is empty. Give values from 0 to 1.")
@@ -148,16 +171,21 @@ def semi_modular_path(
         raise InputError(f"`rate_one` must be a positive number, not {rate_one!r}.")
     path = SemiModularPath({}, {})
     with (
-        opened(model, data, rate, kind, upstream, module_two, settings) as modules,
-        progress_bar("Gammas", len(steps)) as advance,
+        opened(model, data, rate, kind, upstream, module_two, options) as modules,
+        stage("Gamma", len(steps)) as advance,
     ):
         scored = _scored(modules.program, name_lli)
         for gamma in steps:
-            posterior = second_stage(modules.program, modules.first_stage(gamma), settings)
-            path.posteriors[gamma] = posterior
+            posterior = second_stage(modules.program, modules.first_stage(gamma), options, scored)
+            path.posteriors[gamma], findings = posterior, list(posterior.findings)
             if scored:
-                path.pointwise[gamma] = leave_one_out(modules, posterior, scored, rate_one)
+                path.pointwise[gamma], more = leave_one_out(modules, posterior, scored, rate_one)
+                findings += more
+            own = (each for each in findings if each.code not in ("gamma", "left_out"))
+            path.findings += (*concerning(f"γ = {gamma:g}", dict.fromkeys(own)),)
             advance(1)
+    warn(path.findings)
+    path.findings += (*path.criterion_findings(),)  # It matters only to those who ask for `best`.
     return path
 
 

@@ -1,153 +1,47 @@
 """Long chains at a few values of φ: the standard against which the short cuts are judged."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from pseudopost_py.modular.conditional import Conditionals
-from pseudopost_py.modular.improper import check_chains, check_wandering
-from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.mcmc import ess, rank_normalised, rhat
-from pseudopost_py.stan.target import Chains
-
-FEW_DIVERGENCES = 1e-3
-_AT_A_WALL = 0.3
-_LENGTH = 160
-_ACCEPT = (0.85, 0.95, 0.99)
-_MOST_CHECKED = 200
-_TIMES_NEEDED = 20
+from pseudopost_py.modular import thresholds as limits
+from pseudopost_py.modular.weighing import Weighed
+from pseudopost_py.sampling import Density, Run, Sampler, Tuning
+from pseudopost_py.sampling.improper import refuse_improper
+from pseudopost_py.sampling.thresholds import SATURATED
 
 
-class Pilot(NamedTuple):
-    """Two chains a row, one after the other in the (rows, k, d) `draws`.
-
-    Attributes
-    ----------
-    rhat
-        (rows, checked quantities), each between chains that have the same φ.
-    time
-        The autocorrelation time of the slowest quantity.
-    accept
-        The acceptance rate that step sizes were adapted to.
-    divergent, full_trees
-        Shares of the transitions.
-    """
-
-    draws: Floats
-    rhat: Floats
-    time: float
-    accept: float
-    divergent: float
-    full_trees: float
-
-    @property
-    def mixed(self) -> bool:
-        # One R-hat from two short chains is noisy; their mean over φ is not.
-        return bool(self.rhat.mean(axis=0).max() < 1.05 and self.rhat.max() < 1.3)
-
-    @property
-    def settled(self) -> bool:
-        long_enough = self.draws.shape[1] / 2 > _TIMES_NEEDED * self.time
-        return self.mixed and long_enough and not self.needs_shorter_steps
-
-    @property
-    def needs_shorter_steps(self) -> bool:
-        # A wall, such as an undeclared bound, ends many trajectories however short their steps.
-        return FEW_DIVERGENCES <= self.divergent < _AT_A_WALL
-
-
-def robust_spread(draws: Floats, axis: int) -> Floats:
-    """Return the interquartile range, in units that make it a normal's standard deviation."""
-    low, high = np.quantile(draws, [0.25, 0.75], axis=axis)
-    spread: Floats = np.where(high > low, (high - low) / 1.349, 1e-8 * (np.abs(high) + 1e-8))
-    return spread
-
-
-def pilot_from_modes(
-    rows: Conditionals, starts: Floats, roots: Floats, apart: bool, rng: np.random.Generator
-) -> Pilot:
-    """Run chains from (rows, 2, d) starts, whitened by the (rows, d, d) Laplace `roots`.
-
-    With `apart` there are several modes, so two chains need not agree.
-    """
-    scale = np.repeat(roots, 2, axis=0)
-    pilot = _run(rows, starts, scale, _LENGTH // 2, _LENGTH, _ACCEPT[0], apart, rng)
-    if apart and not pilot.settled:  # Chains from scratch could not be spread over the modes.
-        return _run(rows, starts, scale, 2 * _LENGTH, 4 * _LENGTH, _ACCEPT[1], apart, rng)
-    return pilot
-
-
-def pilot_from_scratch(rows: Conditionals, has_mode: bool, rng: np.random.Generator) -> Pilot:
-    """Run chains as Stan would, and longer or with shorter steps until they can be trusted."""
-    if not has_mode and len(rows) > 1:
-        # Chains on an improper density are slow, so one row is tried first.
-        _lengthened(rows.take(slice(1)), has_mode, 2, rng)
-    return _lengthened(rows, has_mode, 3, rng)
-
-
-def _lengthened(rows: Conditionals, has_mode: bool, rounds: int, rng: np.random.Generator) -> Pilot:
-    twice = rows.take(np.repeat(np.arange(len(rows)), 2))
-    starts = twice.feasible(rng.uniform(-2, 2, (len(twice), rows.size)), rng)
-    scale, level = np.ones((len(twice), rows.size)), 0
-    for round_ in range(rounds):
-        length = _LENGTH * 3**round_
-        pilot = _run(
-            rows,
-            starts,
-            scale[..., None],
-            max(300, length // 2),
-            length,
-            _ACCEPT[level],
-            False,
-            rng,
-        )
-        slow = pilot.full_trees > 0.25 and not pilot.mixed and round_ > 0
-        if not has_mode:
-            spread = np.ptp(pilot.draws, axis=1)
-            check_wandering(rows, pilot.draws, slow & (spread > 0.1 * spread.max()))
-        if slow or pilot.settled:
-            break
-        level += pilot.needs_shorter_steps
-        starts = pilot.draws[:, length - 1 :: length]
-        scale = np.repeat(robust_spread(pilot.draws, 1), 2, axis=0)
-    return pilot
-
-
-def _run(
-    rows: Conditionals,
-    starts: Floats,
-    scale: Floats,
-    warmup: int,
-    length: int,
-    accept: float,
-    apart: bool,
-    rng: np.random.Generator,
-) -> Pilot:
-    twice = rows.take(np.repeat(np.arange(len(rows)), 2))
-    chains: Chains = twice.nuts(
-        starts.reshape(len(twice), rows.size),
-        rng,
-        "Pilot chains",
-        scale=scale,
-        warmup=warmup,
-        draws=length,
-        adapt_metric=True,
-        accept=accept,
+def pilot_from_modes(rows: Density, weighed: Weighed, sampler: Sampler) -> Run:
+    """Run chains from importance draws, with each row's Laplace fit as the metric."""
+    chains = sampler.settings.chains or limits.PILOT_CHAINS
+    states = weighed.resample(weighed.points.shape[1] // 2, sampler.rng)
+    starts = states[:, np.linspace(0, states.shape[1] - 1, chains).astype(int)].reshape(
+        -1, rows.size
     )
-    check_chains(twice, chains.draws)
-    checked = chains.draws[..., :: -(-rows.size // _MOST_CHECKED)]
-    watched = np.dstack([checked, twice.log_density(chains.draws)])
-    lengths = (length,) if apart else (length, length)
-    series = watched.reshape(-1, sum(lengths), watched.shape[-1]).swapaxes(0, 1)
-    scores = rank_normalised(series.reshape(len(series), -1))
-    both = np.hstack([scores, scores**2])  # Squares show how fast the spread is learnt.
-    shape = (2, *series.shape[1:])
-    times = (len(both) / ess(both, lengths)).reshape(shape)
-    return Pilot(
-        draws=chains.draws.reshape(len(rows), 2 * length, rows.size),
-        rhat=np.nan_to_num(rhat(both, lengths), nan=1.0).reshape(shape).max(axis=0),
-        time=float(np.quantile(times, 0.75, axis=1).max()),
-        accept=accept,
-        divergent=float(chains.divergences.mean() / length),
-        full_trees=float(chains.full_trees.mean() / length),
-    )
+    tuning = Tuning(starts, weighed.proposal.main.root, limits.PILOT_WARMUP_FROM_MODES, True)
+    # Chains in different modes need not agree, so each is then judged as a density of its own.
+    several = weighed.proposal.shares.shape[1] > 1
+    density = rows.repeated(len(starts)) if several else rows
+    return sampler.until_mixed(density, tuning, limits.PILOT_LENGTH)
+
+
+def pilot_from_scratch(rows: Density, may_be_improper: bool, sampler: Sampler) -> Run:
+    """Run chains as Stan would."""
+    if may_be_improper and len(rows) > 1:  # Chains on an improper density are slow, so try one.
+        pilot_from_scratch(rows.take(slice(1)), True, sampler)
+    starts = sampler.starts(rows, len(rows) * (sampler.settings.chains or limits.PILOT_CHAINS))
+    tuning = Tuning(starts, np.ones((1, rows.size, 1)), limits.PILOT_WARMUP_FROM_SCRATCH, True)
+    run = sampler.until_mixed(rows, tuning, limits.PILOT_LENGTH)
+    if may_be_improper:
+        _refuse_wandering(rows, run)
+    return run
+
+
+def _refuse_wandering(rows: Density, run: Run) -> None:
+    """Refuse chains that reach overflow, or that never mix however deep their trees."""
+    draws = run.draws.reshape(len(rows), -1, rows.size)
+    columns = np.arange(len(rows.program.parameters))
+    values = np.abs(rows.constrain(draws[:, -20:], columns, np.random.default_rng(0)))
+    overflows = ((values > 1e100) | (values < 1e-100)).sum(axis=(1, 2)) > 0
+    along = overflows[:, None] & (np.abs(draws[:, -20:]).max(axis=1) > np.log(1e100))
+    if run.full_trees > SATURATED and run.verdict.high_rhat.any():
+        along |= (ranges := np.ptp(draws, axis=1)) > 0.1 * ranges.max()
+    refuse_improper(rows, along, "it has no mode, and its chains wander without settling")

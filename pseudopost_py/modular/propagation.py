@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.errors import InputError, check_level
+from pseudopost_py.findings import Finding
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import principal_map
 from pseudopost_py.numerics.mcmc import mcse_mean
+from pseudopost_py.results import Account, Hash, Reportable
 from pseudopost_py.stan.names import Names
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclass(eq=False, repr=False)
-class Propagation:
+class Propagation(Reportable):
     """Draws of η at each of many draws of φ, as `ModularPosterior.propagation` returns them.
 
     Attributes
@@ -29,7 +31,7 @@ class Propagation:
     moments : pandas.DataFrame
         `draw, param, mean, var, skew`: the conditional moments at each draw of φ, followed by a
         rough Monte Carlo error of each.
-    variance : pandas.DataFrame
+    variance, table : pandas.DataFrame
         `Var(η) = E[Var(η|φ)] + Var(E[η|φ])` as `total = within + between`, with the `share` that
         is due to φ and the Monte Carlo error of both parts.
     """
@@ -37,6 +39,13 @@ class Propagation:
     shared: pd.DataFrame
     names: Names
     values: Floats
+    findings: tuple[Finding, ...]
+    inputs: Sequence[Hash]
+    seed: int
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.variance
 
     @cached_property
     def moments(self) -> pd.DataFrame:
@@ -136,12 +145,17 @@ class Propagation:
         labels = {"draw": self.shared.index[row], "quantile": quantile, "by": by}
         return pd.DataFrame({**labels, "at": self.shared[by].iloc[row], **curve})
 
-    def __repr__(self) -> str:
-        outer, inner, _ = self.values.shape
-        table = self.variance.to_string(index=False, max_rows=40, float_format="{:.4g}".format)
-        return (
-            f"Propagation of uncertainty: {inner} draws at each of {outer} shared values\n{table}"
+    @property
+    def account(self) -> Account:
+        sentence = (
+            "We split each posterior variance into the mean of its conditional variance and the "
+            "variance of its conditional mean, given the shared variables ($frazier2022)."
         )
+        lead = "{1} draws at each of {0} shared values".format(*self.values.shape)
+        return Account("Propagation of uncertainty", lead, [sentence], {"Seed": self.seed})
+
+    def hashes(self) -> Sequence[Hash]:
+        return self.inputs
 
 
 def single(names: Names, wanted: str) -> int:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.model import Program
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.stan.program import Program
+from pseudopost_py.sampling import Density
 
 
 class Rate(NamedTuple):
@@ -40,12 +40,12 @@ class Rate(NamedTuple):
         """Return the change of data that tempers module two by `gamma`."""
         return {self.name: gamma * self.value}
 
-    def check(self, rows: Conditionals, eta: Floats) -> None:
+    def check(self, rows: Density, eta: Floats) -> None:
         """Refuse a rate that does nothing at the (rows, d) `eta`, or is not a mere factor."""
         whole, half, quarter = (
-            rows.with_data(self.times(gamma)).log_density(eta[:, None])[:, 0]
-            for gamma in (1, 0.5, 0.25)
+            rows.with_data(self.times(gamma)).log_density(eta) for gamma in (1, 0.5, 0.25)
         )
+        # The density is linear in a mere factor, so this second difference is then constant.
         loss, bend = 2 * (whole - half), whole - 3 * half + 2 * quarter
         rounding = 1e-10 * np.abs(whole).max()
         if not np.ptp(loss) > rounding or not np.ptp(bend) < 1e-6 * np.ptp(loss) + rounding:
@@ -54,8 +54,7 @@ class Rate(NamedTuple):
                 f"`target += {self.name} * ...`, and use `{self.name}` nowhere else."
             )
 
-    def acts_on(self, rows: Conditionals, eta: Floats) -> Ints:
-        """Return the coordinates of η that module two's loss involves at (rows, k, d) points."""
-        every = np.arange(len(rows))
-        whole, half = (rows.with_data(self.times(g)).gradient(every, eta)[1] for g in (1, 0.5))
-        return np.flatnonzero((np.abs(whole - half) > 1e-11 * np.abs(whole)).any(axis=(0, 1)))
+    def acts_on(self, rows: Density, eta: Floats) -> Ints:
+        """Return the coordinates of η that module two's loss involves at (rows, d) points."""
+        whole, half = (rows.with_data(self.times(gamma)).slopes(eta) for gamma in (1, 0.5))
+        return np.flatnonzero((np.abs(whole - half) > 1e-11 * np.abs(whole)).any(axis=0))

@@ -1,29 +1,30 @@
 """`ModularPosterior`: a cut or semi-modular posterior, which can revisit its conditionals."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.errors import InputError
-from pseudopost_py.findings import PseudopostWarning
-from pseudopost_py.model.compiling import load_program
-from pseudopost_py.modular.conditional import Conditionals
-from pseudopost_py.modular.diagnosis import problems
+from pseudopost_py.errors import InputError, in_words
+from pseudopost_py.findings import Finding, warn
+from pseudopost_py.model import Program, Source, load_program
+from pseudopost_py.modular.diagnosis import reasons_for_distrust
 from pseudopost_py.modular.inner import draw_all
 from pseudopost_py.modular.plan import make_plan
 from pseudopost_py.modular.propagation import Propagation
-from pseudopost_py.modular.sharing import condition_on, evenly, select_draws
+from pseudopost_py.modular.sharing import condition_on
+from pseudopost_py.modular.thresholds import MOST_PROPAGATED
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import Source
+from pseudopost_py.numerics.mcmc import evenly
+from pseudopost_py.results import Options, Params, Posterior, SamplerLike
+from pseudopost_py.sampling import Density, Sampler
 
-_MOST_VALUES = 1 << 27
+_METHODS = {
+    "laplace": "a normal approximation at its own mode",
+    "importance": "importance resampling",
+    "mcmc": "the no-U-turn sampler",
+}
+_TEMPERED = {"power": "loss ($carmona2020)", "marginal": "marginal likelihood (after $frazier2022)"}
 
 
 class Recipe(NamedTuple):
@@ -34,9 +35,7 @@ class Recipe(NamedTuple):
     seed: int
     shared: tuple[str, ...]
     method: str
-
-    def program(self) -> Program:
-        return load_program(self.source, self.data, self.seed)
+    sampler: SamplerLike
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,11 +51,14 @@ class ModularPosterior(Posterior):
 
     def propagation(
         self,
-        params: str | Sequence[str] | None = None,
+        params: Params = None,
         *,
         outer: int = 1000,
         inner: int = 400,
         executor: Executor | None = None,
+        sampler: SamplerLike = None,
+        progress: bool = True,
+        seed: int | None = None,
     ) -> Propagation:
         """Show how the uncertainty in φ reaches η, by sampling conditionals at length.
 
@@ -68,6 +70,8 @@ class ModularPosterior(Posterior):
             The most draws of φ to use, evenly spaced.
         inner
             The draws of η for each.
+        executor, sampler, progress, seed
+            The shared options; see `Result`. `sampler` and `seed` default to the posterior's.
 
         Examples
         --------
@@ -83,30 +87,53 @@ class ModularPosterior(Posterior):
         """
         if outer < 2 or inner < 8:
             raise InputError(f"`outer` must be at least 2 and `inner` 8; got {outer} and {inner}.")
-        rng = np.random.default_rng([self.seed, 2])
-        with single_threaded_blas(), self.recipe.program() as program:
-            rows = self.conditionals(program, outer)
-            own = [v for v in rows.program.parameters.variables if v not in self.recipe.shared]
-            columns = rows.program.names.select(own if params is None else params)
-            if len(rows) * inner * max(len(columns), rows.size) > _MOST_VALUES:
+        source, data, stan_seed, shared, _, usual = self.recipe
+        seed = self.seed if seed is None else seed
+        options = Options(params, None, self.ci_level, executor, sampler or usual, progress, seed)
+        with options.working("Propagation"), load_program(source, data, stan_seed) as program:
+            rows, nuts = self.conditionals(program, outer), options.new_sampler(2)
+            own = [name for name in rows.program.parameters.variables if name not in shared]
+            columns = rows.program.names.select(options.named or own)
+            if len(rows) * inner * (width := max(len(columns), rows.size)) > MOST_PROPAGATED:
                 raise InputError(
-                    f"{len(rows)} × {inner} draws of {max(len(columns), rows.size)} values pass "
-                    f"the limit of {_MOST_VALUES} in memory. Lower `outer` or `inner`."
+                    f"{len(rows)} × {inner} draws of {width} values pass the limit of "
+                    f"{MOST_PROPAGATED} in memory. Lower `outer` or `inner`."
                 )
-            values = rows.constrain(self.inner_draws(rows, inner, rng, executor), columns, rng)
-            names = rows.program.names.take(columns)
-        return Propagation(self.sample.frame(self.recipe.shared).iloc[rows.numbers], names, values)
+            eta, findings = self.inner_draws(rows, inner, nuts)
+            values, names = rows.constrain(eta, columns, nuts.rng), rows.program.names.take(columns)
+        warn(findings)
+        phi = self.sample.frame(shared).iloc[evenly(len(self.sample), len(rows))]
+        return Propagation(phi, names, values, tuple(findings), self.inputs, seed)
 
-    def conditionals(self, program: Program, most: int) -> Conditionals:
+    def conditionals(self, program: Program, most: int) -> Density:
         """Return module two at up to `most` of the draws of φ."""
         rows, shared = evenly(len(self.sample), min(most, len(self.sample))), self.recipe.shared
-        return condition_on(program, select_draws(self.sample, shared, rows), shared, rows)
+        return condition_on(program, self.sample.take(shared, rows), shared, rows)
 
     def inner_draws(
-        self, rows: Conditionals, count: int, rng: np.random.Generator, executor: Executor | None
-    ) -> Floats:
-        """Return (rows, count, d) unconstrained draws of η."""
-        inner, plan = draw_all(rows, make_plan(rows, self.recipe.method, rng), count, rng, executor)
-        for problem in problems(inner, plan):
-            warnings.warn(problem, PseudopostWarning, stacklevel=3)
-        return inner.eta
+        self, rows: Density, count: int, sampler: Sampler
+    ) -> tuple[Floats, list[Finding]]:
+        """Return (rows, count, d) unconstrained draws of η, and any reasons to distrust them."""
+        inner, plan = draw_all(rows, make_plan(rows, self.recipe.method, sampler), count, sampler)
+        return inner.eta, reasons_for_distrust(inner, plan)
+
+
+def sentences(shared: Sequence[str], found: Mapping[str, Any], gammas: str = "") -> list[str]:
+    """Say for a paper what was done, from a result's diagnostics: at its own γ, or at `gammas`."""
+    names = in_words(shared)
+    feedback = (
+        "We computed the cut posterior ($plummer2015; $frazier2022), in which the draws of "
+        f"{names} come from the first module alone, with no feedback from the second."
+    )
+    if "gamma" in found:
+        feedback = (
+            f"We computed the semi-modular posterior, in which the feedback on {names} is limited "
+            f"by tempering the second module's {_TEMPERED[found['kind']]}, at γ = "
+            f"{gammas or format(found['gamma'], 'g')}; 0 gives the cut and 1 the full posterior."
+        )
+    used = in_words(_METHODS[name] for name, count in found["methods"].items() if count)
+    return [
+        feedback,
+        f"For each draw of {names}, the second module's parameters were drawn from their "
+        f"conditional posterior{'' if gammas else f' by {used}'}.",
+    ]

@@ -3,23 +3,27 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
-from pseudopost_py.draws import FitLike, as_draws
-from pseudopost_py.draws.table import Draws
-from pseudopost_py.errors import InputError, check_choice, check_level, listing
-from pseudopost_py.model.compiling import load_program
+from pseudopost_py.draws import Draws, FitLike, as_draws
+from pseudopost_py.errors import InputError, check_choice, listing, option
+from pseudopost_py.findings import note, warn
+from pseudopost_py.model import DataLike, ModelLike, Program, load_program
 from pseudopost_py.modular.first_stage import marginal, power, reweighted
 from pseudopost_py.modular.joint import Joint
+from pseudopost_py.modular.options import ModularOptions, shared_names
 from pseudopost_py.modular.rate import Rate
 from pseudopost_py.modular.result import ModularPosterior
-from pseudopost_py.modular.second_stage import FirstStage, Settings, second_stage, upstream_stage
-from pseudopost_py.modular.sharing import condition_on, in_data, shared_draws, shared_names
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.modular.second_stage import (
+    FirstStage,
+    check_params,
+    second_stage,
+    upstream_stage,
+)
+from pseudopost_py.modular.sharing import condition_on, in_data, shared_draws
+from pseudopost_py.results import Params, SamplerLike
 
 KINDS = ("power", "marginal")
 
@@ -35,9 +39,12 @@ def semi_modular_posterior(
     upstream: FitLike | None = None,
     module_two: ModelLike | None = None,
     method: str = "auto",
+    params: Params = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> ModularPosterior:
     """Let a share `gamma` of module two's feedback reach the shared variables.
@@ -58,7 +65,7 @@ def semi_modular_posterior(
         with its rate at 0: the first for γ = 0, the second for `"marginal"`.
     draws
         By default 4000, or as many as `upstream` has where that is used.
-    shared, method, ci_level, executor, seed
+    shared, method, params, ci_level, executor, sampler, progress, seed
         As in `cut_posterior`.
 
     Examples
@@ -69,10 +76,15 @@ def semi_modular_posterior(
     >>> round(smi.draws["eta[2]"].mean())
     20
     """
-    settings = Settings(shared_names(shared), method, draws, check_level(ci_level), executor, seed)
+    names = shared_names(shared)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, names, method
+    )
     gamma = check_gamma(gamma)
-    with opened(model, data, rate, kind, upstream, module_two, settings) as modules:
-        return second_stage(modules.program, modules.first_stage(gamma), settings)
+    with opened(model, data, rate, kind, upstream, module_two, options) as modules:
+        result = second_stage(modules.program, modules.first_stage(gamma), options)
+    warn(result.findings)
+    return result
 
 
 def check_gamma(gamma: object) -> float:
@@ -94,23 +106,23 @@ class Modules(NamedTuple):
     joint: Joint | None
     upstream: Draws | None
     module_two: Program | None
-    settings: Settings
+    options: ModularOptions
 
     def first_stage(self, gamma: float) -> FirstStage:
         """Return the draws of φ."""
-        settings = self.settings
+        options = self.options
         if self.upstream is not None and gamma == 0:
-            first = upstream_stage(self.upstream, self.program, settings)
+            first = upstream_stage(self.upstream, self.program, options)
         elif self.joint is None:
             assert self.upstream is not None
-            every = upstream_stage(self.upstream, self.program, settings._replace(draws=None))
-            first = reweighted(every, self.program, self.rate, self.kind, gamma, settings)
+            every = upstream_stage(self.upstream, self.program, replace(options, draws=None))
+            first = reweighted(every, self.program, self.rate, self.kind, gamma, options)
         elif self.kind == "power" or gamma in (0, 1):
-            first = power(self.joint, gamma, settings)
+            first = power(self.joint, gamma, options)
         else:
-            first = marginal(self.joint, self.module_two, gamma, settings)
+            first = marginal(self.joint, self.module_two, gamma, options)
         return first._replace(
-            notes=(f"Kind {self.kind}, gamma {gamma:g}.", *first.notes),
+            findings=(note("gamma", f"Kind {self.kind}, gamma {gamma:g}."), *first.findings),
             diagnostics={**first.diagnostics, "kind": self.kind, "gamma": gamma},
             origin="semi-modular",
         )
@@ -124,16 +136,16 @@ def opened(
     kind: str,
     upstream: FitLike | None,
     module_two: ModelLike | None,
-    settings: Settings,
+    options: ModularOptions,
 ) -> Iterator[Modules]:
     """Check the arguments, and keep the programs' evaluators running meanwhile."""
-    settings.check()
     check_choice("kind", kind, KINDS)
-    shared, rng = settings.shared, settings.generator(2)
+    shared, sampler = options.shared, options.new_sampler(2)
     module_one = None if upstream is None else as_draws(upstream)
     with ExitStack() as stack:
-        stack.enter_context(single_threaded_blas())
-        program = stack.enter_context(load_program(model, data, settings.seed))
+        stack.enter_context(options.working("Semi-modular posterior"))
+        program = stack.enter_context(load_program(model, data, options.seed))
+        check_params(program.source, module_one, options.named)
         rate = Rate.of(program, rate_name)
         program = program.with_data(rate.times(1))
         is_joint, alone = not in_data(program, shared), None
@@ -142,17 +154,17 @@ def opened(
             if module_one is None:
                 raise InputError(
                     f"`model` has {listing(shared)} in its data block, so it is module two alone. "
-                    "Pass the joint program, or module one's draws as `upstream=`."
+                    f"Pass the joint program, or module one's draws as {option('upstream')}."
                 )
         elif module_two is not None:
-            alone = stack.enter_context(load_program(module_two, data, settings.seed))
+            alone = stack.enter_context(load_program(module_two, data, options.seed))
             _check_alone(alone, shared, "module_two")
             Rate.of(alone, rate_name)
-        joint = Joint.of(program, shared, rate, rng) if is_joint else None
+        joint = Joint.of(program, shared, rate, sampler) if is_joint else None
         if joint and module_one is not None and alone is None:
             rows = condition_on(program, shared_draws(module_one, shared), shared)
-            joint.check_has_module_one(rows.fixed, rng)
-        yield Modules(program, rate, kind, joint, module_one, alone, settings)
+            joint.check_has_module_one(rows.fixed, sampler)
+        yield Modules(program, rate, kind, joint, module_one, alone, options)
 
 
 def _check_alone(program: Program, shared: Sequence[str], option: str) -> None:

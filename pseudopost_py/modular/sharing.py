@@ -5,28 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.draws.table import Draws, InMemory
+from pseudopost_py.draws import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_some
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.model.sharing import constrained_by_others
-from pseudopost_py.modular.conditional import Conditionals
+from pseudopost_py.model import Program, RejectedRow, Term
+from pseudopost_py.model.sharing import check_own_constraints
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
-from pseudopost_py.stan.names import variable_of
-from pseudopost_py.stan.program import Program, RejectedRow
+from pseudopost_py.sampling import Density
 
-
-def shared_names(shared: str | Sequence[str]) -> tuple[str, ...]:
-    """Return the names of the shared variables, once each."""
-    names = tuple(dict.fromkeys([shared] if isinstance(shared, str) else shared or ()))
-    if not names:
-        raise InputError('`shared` must name the variables that module one fixes, like ["phi"].')
-    for name in names:
-        if not isinstance(name, str) or variable_of(name) != name:
-            raise InputError(
-                f"`shared` takes the names of whole variables, not {name!r}. Declare the shared "
-                "elements as a variable of their own."
-            )
-    return names
+MODULE_TWO = "Module two's conditional posterior"
 
 
 def in_data(program: Program, shared: Sequence[str]) -> list[str]:
@@ -49,35 +36,14 @@ def in_data(program: Program, shared: Sequence[str]) -> list[str]:
 
 def coordinates(program: Program, shared: Sequence[str]) -> tuple[Ints, Ints]:
     """Return the unconstrained coordinates of η and of φ, having checked that φ can be held."""
-    is_shared = np.array([variable_of(name) in shared for name in program.layout.unconstrained])
-    if is_shared.all():
+    held = program.layout.unconstrained.columns_of(shared)
+    if len(held) == program.size:
         raise InputError(
             f"The model has no parameter besides the shared {listing(shared)}, so module two has "
             "nothing to infer. List in `shared` only what module one fixes."
         )
-    free, held = np.flatnonzero(~is_shared), np.flatnonzero(is_shared)
-    if name := constrained_by_others(program, shared):
-        raise InputError(
-            f"The bounds, offset or multiplier of the shared `{name}` depend on a parameter that "
-            "is not shared, so module two would move it. Put the constraint on that parameter "
-            "instead, or add it to `shared`."
-        )
-    return free, held
-
-
-def evenly(length: int, count: int) -> Ints:
-    """Return `count` rows in order that thin, or repeat, `length` rows as evenly as can be."""
-    return (2 * np.arange(count) + 1) * length // (2 * count)
-
-
-def select_draws(draws: Draws, variables: Sequence[str], rows: Ints) -> Draws:
-    """Return some variables at `rows`, which are in order, so that each stays in its chain."""
-    columns = draws.names.select(variables)
-    lengths = np.diff(np.searchsorted(rows, np.cumsum([0, *draws.chain_lengths])))
-    values = InMemory(draws.store.columns(columns)[rows])
-    coords = {name: draws.coords[name] for name in variables if name in draws.coords}
-    chains = tuple(int(n) for n in lengths if n)
-    return Draws(draws.names.take(columns), values, chains, coords=coords)
+    check_own_constraints(program, shared)
+    return np.setdiff1d(np.arange(program.size), held), held.astype(np.intp)
 
 
 def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
@@ -88,7 +54,7 @@ def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
                 f"The shared variable `{name}` is not in the upstream draws, which have "
                 f"{listing(upstream.variables, 40)}. It needs the same name in both modules."
             )
-    phi = select_draws(upstream, shared, np.arange(len(upstream)))
+    phi = upstream.take(shared, np.arange(len(upstream)))
     values = phi.values(shared)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
@@ -100,7 +66,7 @@ def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
 
 def condition_on(
     program: Program, upstream: Draws, shared: Sequence[str], numbers: Ints | None = None
-) -> Conditionals:
+) -> Density:
     """Return module two's conditional at each draw of the shared variables."""
     data_names = in_data(program, shared)
     values = {name: upstream.values(name) for name in shared}
@@ -117,7 +83,7 @@ def condition_on(
         _check_shape(program, upstream, name)
     fixed = unconstrain_some(program, parameters, given)[:, held] if parameters else given[:, :0]
     numbers = np.arange(len(upstream)) if numbers is None else numbers
-    return Conditionals(program, free, held, fixed, given, numbers)
+    return Density([Term(program)], None, free, fixed, given, MODULE_TWO, numbers)
 
 
 def _check_shape(program: Program, upstream: Draws, name: str) -> None:

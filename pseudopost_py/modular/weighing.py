@@ -4,15 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.modular.conditional import Conditionals
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.proposals import (
-    Proposal,
-    metropolis_resample,
-    relative_weights,
-    t_noise,
-    whitened,
-)
+from pseudopost_py.numerics.proposals import Proposal, metropolis_resample, relative_weights
+from pseudopost_py.numerics.student import t_noise
+from pseudopost_py.sampling import Density
 
 
 class Weighed(NamedTuple):
@@ -24,13 +19,13 @@ class Weighed(NamedTuple):
     log_proposal: Floats
 
     @classmethod
-    def at(cls, rows: Conditionals, proposal: Proposal, points: Floats) -> "Weighed":
+    def at(cls, rows: Density, proposal: Proposal, points: Floats) -> "Weighed":
         log_proposal = proposal.log_density(points)
         return cls(proposal, points, rows.log_density(points) - log_proposal, log_proposal)
 
     @classmethod
     def draw(
-        cls, rows: Conditionals, proposal: Proposal, count: int, rng: np.random.Generator
+        cls, rows: Density, proposal: Proposal, count: int, rng: np.random.Generator
     ) -> "Weighed":
         noise = t_noise(rng, (len(rows), count, rows.size))
         return cls.at(rows, proposal, proposal.points(noise, rng.random((len(rows), count))))
@@ -50,13 +45,13 @@ class Weighed(NamedTuple):
 
     def laplace_error(self) -> Floats:
         """Estimate the total variation between each conditional and its normal approximation."""
-        log_normal = -(whitened(self.proposal.main, self.points) ** 2).sum(axis=-1) / 2
+        log_normal = -(self.proposal.main.whitened(self.points) ** 2).sum(axis=-1) / 2
         gaps = relative_weights(self.log_weights) - relative_weights(log_normal - self.log_proposal)
         error: Floats = np.abs(gaps).mean(axis=1) / 2
         return error
 
     def resample(self, keep: int, rng: np.random.Generator) -> Floats:
-        """Return (rows, keep, d) draws; the mode stands in until some proposal has any weight."""
+        """Return (rows, keep, d) draws by independence Metropolis, which starts at the mode."""
         states = metropolis_resample(self.log_weights, rng)[:, -keep:]
         valid = np.isfinite(np.take_along_axis(self.log_weights, states, axis=1))
         chosen = np.take_along_axis(self.points, states[..., None], axis=1)

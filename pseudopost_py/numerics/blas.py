@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = Lock()
-_limits: list[object] = []
+_limits: list[Any] = []
 _controller = cache(ThreadpoolController)
 
 
@@ -25,4 +26,4 @@ def single_threaded_blas() -> Iterator[None]:
     finally:
         with _lock:
             if limit := _limits.pop():
-                limit.restore_original_limits()  # type: ignore[attr-defined]
+                limit.restore_original_limits()

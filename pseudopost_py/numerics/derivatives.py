@@ -9,12 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.newton import Modes, newton
 
 Batched = Callable[[Floats], Floats]
 
-STEP = 1e-3
+STEP = 1e-3  # Central differences then err by about 1e-6, well above rounding.
 _VALUES_STEP = 1e-2  # Second differences lose twice the digits, so they need a longer step.
+_KINKED = (
+    0.05  # A smooth function's curvature changes by less over a tenth of a standard deviation.
+)
+_AT_THE_TOP = 1e-3  # Newton's last step then leaves an error of about its square.
+_MOST_HESSIANS = 30  # A search that needs more is running off to infinity.
 
 
 def stencil(point: Floats, step: float = STEP) -> Floats:
@@ -36,13 +42,22 @@ class Surface:
     value: Batched
     exact: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
-    def slope(self, point: Floats) -> tuple[float, Floats]:
-        """Return the value and the gradient."""
+    def slopes(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the values and gradients at (k, d) points."""
         if self.exact:
-            values, gradients = self.exact(point[None])
-            return values[0], gradients[0]
-        values = self.value(np.vstack([point, stencil(point)]))
-        return values[0], differences(values[1:])
+            return self.exact(points)
+        gradients = [differences(self.value(stencil(point))) for point in points]
+        return self.value(points), np.array(gradients)
+
+    def climb(self, start: Floats) -> Modes:
+        """Return the maximum with the normal approximation there, or where the search ended."""
+
+        def gradient(_: Ints, points: Floats) -> tuple[Floats, Floats]:
+            values, slopes = self.slopes(points[0])
+            return values[None], slopes[None]
+
+        modes = newton(gradient, start[None], np.eye(len(start))[None], _MOST_HESSIANS, _AT_THE_TOP)
+        return Modes(*(field[0] for field in modes))
 
     def curvature(self, point: Floats) -> Floats:
         """Return the negative Hessian."""
@@ -59,24 +74,26 @@ class Surface:
         # Off centre, since a kink at the very point, such as a prior's at zero, proves nothing.
         centres = point + 0.3 * directions[::-1]
         short, long = (self._along(centres, directions, step) for step in (2 * STEP, 0.1))
-        return not np.abs(short - long).sum() > 0.05 * np.abs(long).sum() + 1e-4
+        return not np.abs(short - long).sum() > _KINKED * np.abs(long).sum() + 1e-4
 
     def _along(self, centres: Floats, directions: Floats, step: float) -> Floats:
+        """Return the second derivative along each direction, by differences over `step`."""
         up, down = centres + step * directions, centres - step * directions
         if self.exact:
             change = differences(self.exact(np.vstack([up, down]))[1], step)
-            return np.sum(change * directions, axis=1)  # type: ignore[no-any-return]
+            second: Floats = np.sum(change * directions, axis=1)
+            return second
         above, middle, below = np.split(self.value(np.vstack([up, centres, down])), 3)
         return (above - 2 * middle + below) / step**2
 
     def _second_differences(self, point: Floats) -> Floats:
         """Use f(x + v) + f(x − v) − 2 f(x) = vᵀ H v along each axis and each sum of two axes."""
-        size, middle = len(point), self.value(point[None])[0]
+        size, middle = len(point), float(self.value(point[None])[0])
         axes = _VALUES_STEP * np.eye(size)
 
         def bend(offsets: Floats) -> Floats:
             up, down = np.split(self.value(np.vstack([point + offsets, point - offsets])), 2)
-            return (up + down - 2 * middle) / _VALUES_STEP**2  # type: ignore[no-any-return]
+            return (up + down - 2 * middle) / _VALUES_STEP**2
 
         diagonal = bend(axes)
         hessian = np.diag(diagonal)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pseudopost_py.numerics.arrays import Floats, Ints
 
-_SHORTEST_TAIL = 5
+_SHORTEST_TAIL = 5  # draws, as in loo
 _CONSTANT = 1e-9  # Log ratios that differ by less are one value with rounding error.
 
 
@@ -70,9 +70,9 @@ def _smooth_tails(ratios: Floats, length: int) -> tuple[Floats, Floats]:
 
 
 def generalized_pareto(excesses: Floats) -> tuple[Floats, Floats]:
-    """Fit shape k and scale σ to each ascending row, by a posterior mean over a grid of −k/σ.
+    """Fit shape k and scale σ to each ascending row, after Zhang & Stephens (2009).
 
-    k is then drawn toward ½ by ten pseudo-observations.
+    θ = −k/σ is a posterior mean over a grid. As in loo, ten pseudo-observations draw k toward ½.
     """
     n = excesses.shape[1]
     size = 30 + int(np.sqrt(n))
@@ -81,7 +81,8 @@ def generalized_pareto(excesses: Floats) -> tuple[Floats, Floats]:
     grid = 1 / excesses[:, -1:] + spacing / (3 * quartile[:, None])
 
     def shape(theta: Floats) -> Floats:
-        return np.log1p(-theta[:, None] * excesses).mean(axis=1)  # type: ignore[no-any-return]
+        k: Floats = np.log1p(-theta[:, None] * excesses).mean(axis=1)
+        return k
 
     shapes = np.column_stack([shape(theta) for theta in grid.T])
     profile = n * (np.log(-grid / shapes) - shapes - 1)

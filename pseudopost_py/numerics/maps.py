@@ -11,7 +11,8 @@ from pseudopost_py.numerics.arrays import Floats
 def matrix_function(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
     """Apply `function` to the eigenvalues."""
     values, vectors = np.linalg.eigh(symmetric)
-    return (vectors * function(values)) @ vectors.T  # type: ignore[no-any-return]
+    matrix: Floats = (vectors * function(values)) @ vectors.T
+    return matrix
 
 
 def positive_part(symmetric: Floats) -> Floats:
@@ -19,9 +20,28 @@ def positive_part(symmetric: Floats) -> Floats:
     return matrix_function(symmetric, lambda values: np.maximum(values, 0))
 
 
+def is_positive_definite(symmetric: Floats) -> bool:
+    try:
+        np.linalg.cholesky(symmetric)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def covariance(values: Floats) -> Floats:
     """Return the sample covariance of (draws, columns) values, a matrix even for one column."""
     return np.atleast_2d(np.cov(values, rowvar=False))
+
+
+def correlation(matrix: Floats) -> Floats:
+    """Scale a covariance matrix to a unit diagonal."""
+    sd: Floats = np.sqrt(np.diag(matrix))
+    return matrix / np.outer(sd, sd)
+
+
+def whitened(points: Floats, centre: Floats, root: Floats) -> Floats:
+    """Return z for (..., k, d) points that are (..., d) `centre` + `root` z."""
+    return (points - centre[..., None, :]) @ np.linalg.inv(root).swapaxes(-1, -2)
 
 
 def principal_map(target: Floats, source: Floats | None = None) -> Floats:

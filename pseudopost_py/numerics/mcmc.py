@@ -11,6 +11,7 @@ from scipy import fft, special
 
 from pseudopost_py.numerics.arrays import Floats, Ints
 
+SHORTEST_CHAIN = 8  # Two halves of fewer than four draws have no autocorrelation to speak of.
 _COLUMNS_AT_ONCE = 64
 
 
@@ -46,13 +47,15 @@ def rhat(values: Floats, chain_lengths: Sequence[int]) -> Floats:
 def ess(values: Floats, chain_lengths: Sequence[int]) -> Floats:
     """Return the effective sample size of each column's mean; that of a constant is its length."""
     count = len(values)
-    if min(chain_lengths) < 8:
+    if min(chain_lengths) < SHORTEST_CHAIN:
         return np.full(values.shape[1], float(count))
     times = [
         _autocorrelation_time(split_chains(values[:, at : at + _COLUMNS_AT_ONCE], chain_lengths))
         for at in range(0, values.shape[1], _COLUMNS_AT_ONCE)
     ]
-    return count / np.maximum(np.concatenate([np.empty(0), *times]), 1 / np.log10(count))  # type: ignore[no-any-return]
+    shortest = 1 / float(np.log10(count))  # Stan's cap on what antithetic chains can gain.
+    sizes: Floats = count / np.concatenate([np.empty(0), *times]).clip(shortest)
+    return sizes
 
 
 def mcse_mean(values: Floats, chain_lengths: Sequence[int]) -> Floats:
@@ -61,7 +64,23 @@ def mcse_mean(values: Floats, chain_lengths: Sequence[int]) -> Floats:
     return error
 
 
+def mcse_sd(values: Floats, chain_lengths: Sequence[int]) -> Floats:
+    """Return the Monte Carlo error of each column's standard deviation, by the delta method."""
+    sd = values.std(axis=0, ddof=1)
+    squares = (values - values.mean(axis=0)) ** 2
+    error: Floats = mcse_mean(squares, chain_lengths) / (2 * np.where(sd > 0, sd, np.inf))
+    return error
+
+
+def robust_spread(draws: Floats, axis: int) -> Floats:
+    """Return the interquartile range, in units that make it a normal's standard deviation."""
+    low, high = np.quantile(draws, [0.25, 0.75], axis=axis)
+    spread: Floats = np.where(high > low, (high - low) / 1.349, 1e-8 * (np.abs(high) + 1e-8))
+    return spread
+
+
 def _variances(chains: Floats) -> tuple[Floats, Floats]:
+    """Return the variance within chains, and the estimate that adds the variance between them."""
     length = chains.shape[-1]
     within = chains.var(axis=-1, ddof=1).mean(axis=-1)
     return within, within * (length - 1) / length + chains.mean(axis=-1).var(axis=-1, ddof=1)
@@ -88,7 +107,12 @@ def _autocorrelation_time(chains: Floats) -> Floats:
     return np.where(varies, 2 * pairs.sum(axis=1) - 1, 1)
 
 
+def evenly(length: int, count: int) -> Ints:
+    """Return `count` rows in order that thin, or repeat, `length` rows as evenly as can be."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
 def spread_over(rows: Ints, most: int) -> Ints:
-    """Return at most `most` of `rows`, evenly spaced."""
+    """Return at most `most` of `rows`, evenly spaced, with the first and the last among them."""
     chosen: Ints = rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
     return chosen

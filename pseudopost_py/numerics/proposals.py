@@ -3,24 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.batched_newton import Modes
 from pseudopost_py.numerics.importance import log_sum_exp, normalised
+from pseudopost_py.numerics.newton import Modes
+from pseudopost_py.numerics.student import Student
 
-_LEAST_SHARE = 0.05
-
-
-def degrees_of_freedom(size: int) -> int:
-    """Return the proposal's: tails that are heavy, yet waste as little in any dimension."""
-    return max(4, size)
-
-
-def t_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
-    """Return standard multivariate t vectors along the last axis."""
-    df = degrees_of_freedom(shape[-1])
-    return rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:-1], 1)) / df)
+_LEAST_SHARE = 0.05  # of the proposals for each mode, in case Laplace's mass is far too low
 
 
 class Proposal(NamedTuple):
@@ -31,9 +20,8 @@ class Proposal(NamedTuple):
 
     @classmethod
     def at(cls, modes: Modes) -> "Proposal":
-        """Weigh the modes by Laplace's masses, with a floor in case those are wrong."""
-        mass = modes.log_mass()
-        shares = np.exp(normalised(mass)) + _LEAST_SHARE * modes.found
+        """Weigh the modes by Laplace's masses."""
+        shares = np.exp(normalised(modes.log_mass())) + _LEAST_SHARE * modes.found
         return cls(modes, shares / shares.sum(axis=1, keepdims=True))
 
     def take(self, rows: Ints) -> "Proposal":
@@ -46,27 +34,16 @@ class Proposal(NamedTuple):
 
     def points(self, noise: Floats, uniform: Floats) -> Floats:
         """Turn (n, k, d) `t_noise` and (n, k) uniforms into draws."""
-        each = self.modes.point[:, :, None] + noise[:, None] @ self.modes.root.swapaxes(2, 3)
+        each = Student(self.modes.point, self.modes.root).at(noise[:, None])
         which = (uniform[:, None] > self.shares.cumsum(axis=1)[:, :-1, None]).sum(axis=1)
         return np.take_along_axis(each, which[:, None, :, None], axis=1)[:, 0]
 
     def log_density(self, points: Floats) -> Floats:
         """Return the normalised log density at (n, k, d) points."""
-        size = points.shape[-1]
-        df = degrees_of_freedom(size)
-        constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+        each = Student(self.modes.point, self.modes.root).log_density(points[:, None])
         with np.errstate(divide="ignore"):
-            weight = np.log(self.shares) - np.linalg.slogdet(self.modes.root)[1] + constant
-        squares = (whitened(self.modes, points[:, None]) ** 2).sum(axis=-1)
-        each = weight[..., None] - (df + size) / 2 * np.log1p(squares / df)
+            each += np.log(self.shares)[..., None]
         return each[:, 0] if each.shape[1] == 1 else log_sum_exp(each.swapaxes(1, 2))
-
-
-def whitened(modes: Modes, points: Floats) -> Floats:
-    """Return (..., k, d) points in standard deviations from their (..., d) modes."""
-    offsets = points - modes.point[..., None, :]
-    white: Floats = offsets @ np.linalg.inv(modes.root).swapaxes(-1, -2)
-    return white
 
 
 def relative_weights(log_weights: Floats) -> Floats:
@@ -77,7 +54,7 @@ def relative_weights(log_weights: Floats) -> Floats:
 
 
 def metropolis_resample(log_weights: Floats, rng: np.random.Generator) -> Ints:
-    """Run an independence sampler through each row of proposals; return its state at each step.
+    """Run independence Metropolis through each row of proposals; return its state at each step.
 
     Picking one of k proposals by weight leaves a bias of order 1/k toward the proposal. The bias
     of this chain's last state falls geometrically in k.
@@ -96,9 +73,9 @@ def metropolis_resample(log_weights: Floats, rng: np.random.Generator) -> Ints:
 def resampling_bias(at_proposals: Floats, at_target: Floats, steps: Ints) -> Floats:
     """Bound the total variation that `metropolis_resample` leaves after each number of `steps`.
 
-    The chain is exact once a second chain, started from the target, has accepted a proposal. So the
-    bound is the chance that it rejects them all. It needs log weights at (n, k) draws from the
-    target itself, and therefore sees the regions that proposals never reach.
+    By the coupling inequality: the chain is exact once a second one, started from the target, has
+    accepted a proposal, so the bound is the chance that it rejects them all. That needs log weights
+    at (n, k) draws from the target itself, and so sees the regions that proposals never reach.
     """
     stay = [
         1 - np.exp(np.minimum(proposed - held[:, None], 0)).mean(axis=1)

@@ -10,7 +10,8 @@ def standardised(values: Floats) -> Floats:
     centred = values - values.mean(axis=0)
     sd = np.sqrt(np.einsum("sk,sk->k", centred, centred) / (len(values) - 1))
     varies = sd > 1e-13 * np.abs(values[0])
-    return centred * (varies / np.where(varies, sd, 1))  # type: ignore[no-any-return]
+    scores: Floats = centred * (varies / np.where(varies, sd, 1))
+    return scores
 
 
 class Span:
@@ -26,7 +27,9 @@ class Span:
     def residual(self, y: Floats) -> Floats:
         """Return what the features do not explain of `y`."""
         y = y - y.mean(axis=0)
-        return y - self._features @ (self._root @ (self._root.T @ (self._features.T @ y)))  # type: ignore[no-any-return]
+        coefficients = self._root @ (self._root.T @ (self._features.T @ y))
+        residuals: Floats = y - self._features @ coefficients
+        return residuals
 
     def r_squared(self, y: Floats) -> Floats:
         """Return each column's R², adjusted for the number of features."""

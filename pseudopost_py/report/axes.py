@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import InputError, check_choice
-from pseudopost_py.stan.names import Names
+from pseudopost_py.results import Params, Posterior, Result
+from pseudopost_py.results.result import select_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Chosen = str | Sequence[str] | None
-Result = AdjustedPosterior | Posterior | pd.DataFrame
+Plottable = Result | pd.DataFrame
+INTERVAL_COLUMNS = {"param", "est", "se", "lo", "hi"}
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a user's `$` is a dollar sign."""
@@ -51,7 +50,7 @@ def legend_above(ax: "Axes") -> None:
         text.set(**LITERAL)
 
 
-def styles(result: Result) -> dict[str, dict[str, Any]]:
+def styles(result: Plottable) -> dict[str, dict[str, Any]]:
     """Return a colour and a marker for each method, the same in every plot of `result`."""
     methods = list(rows_of(result)["method"].unique())
     adjusted = [name for name in methods if not is_naive(name)]
@@ -66,13 +65,13 @@ def is_naive(method: str) -> bool:
     return method.partition(".")[0] == "naive"
 
 
-def rows_of(result: Result, params: Chosen = None, methods: Chosen = None) -> pd.DataFrame:
+def rows_of(result: Plottable, params: Params = None, methods: Params = None) -> pd.DataFrame:
     """Return the chosen rows with a `method` column. An adjustment always has naive ones."""
     if isinstance(result, Posterior):
-        table = result.table.assign(method=result.sample.origin)
+        table = result.summary(params).assign(method=result.sample.origin)
     elif isinstance(result, AdjustedPosterior):
         table = _with_naive(result)
-    elif isinstance(result, pd.DataFrame) and {"param", "est", "se", "lo", "hi"} <= set(result):
+    elif isinstance(result, pd.DataFrame) and set(result) >= INTERVAL_COLUMNS:
         table = result if "method" in result else result.assign(method="posterior")
     else:
         raise InputError("Pass a result, or a table with the columns param, est, se, lo and hi.")
@@ -81,19 +80,6 @@ def rows_of(result: Result, params: Chosen = None, methods: Chosen = None) -> pd
         wanted = [methods] if isinstance(methods, str) else methods
         table = table[table["method"].isin([m for w in wanted for m in _labels(w, known)])]
     return select_rows(table, params)
-
-
-def select_rows(table: pd.DataFrame, params: Chosen) -> pd.DataFrame:
-    """Return the rows of variables or elements, in the order asked, within each method."""
-    if params is None:
-        return table
-    names = Names(table["param"].unique())
-    rank = {name: at for at, name in enumerate(names.take(names.select(params)))}
-    if not rank:
-        raise InputError("`params` is empty. Name a variable, or leave it out for all.")
-    table = table[table["param"].isin(rank)]
-    group = pd.factorize(table["method"])[0] if "method" in table else np.zeros(len(table))
-    return table.iloc[np.lexsort((table["param"].map(rank), group))]
 
 
 def one_name(table: pd.DataFrame) -> str:
@@ -114,7 +100,8 @@ def _labels(wanted: str, known: Sequence[str]) -> list[str]:
 def _with_naive(result: AdjustedPosterior) -> pd.DataFrame:
     if any(map(is_naive, result.methods)):
         return result.table
-    quantities = result.adjustment.quantities
-    naive = summary_table(quantities.names, quantities.values, result.ci_level)
+    naive = summary_table(
+        list(result.naive_draws.columns), result.naive_draws.to_numpy(), result.ci_level
+    )
     naive = naive.assign(method="naive", naive_se=naive["se"], flag="")
     return pd.concat([naive, result.table], ignore_index=True)

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.report.axes import Chosen, Result, rows_of
+from pseudopost_py.report.axes import Plottable, rows_of
 from pseudopost_py.report.plots import plot_intervals, plot_se_ratios, rows_height, se_ratios
+from pseudopost_py.results import Params
 from pseudopost_py.stan.names import variable_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_PLOTTED = 300
-_MOST_ROWS = 35
-_NARROWEST = 0.04
+MOST_PLOTTED = 300  # quantities; more would make a page of many megabytes.
+_MOST_ROWS = 35  # of a panel, which then fits a printed page
+_NARROWEST = 0.04  # of an axis; a shorter interval is hidden by its own marker.
 # Text stays text, so the browser finds a font for any script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "pseudopost", "font.size": 9}
 
@@ -58,7 +59,7 @@ def image(
     return Image(source, round(100 * width), round(100 * height), description)
 
 
-def intervals(result: Result, params: Chosen, heading: str, caption: str) -> Figures:
+def intervals(result: Plottable, params: Params, heading: str, caption: str) -> Figures:
     """Return the intervals, in as many panels as their number and their scales call for."""
     table = rows_of(result, params)
     table = table[np.isfinite(table["lo"]) & np.isfinite(table["hi"])]
@@ -78,7 +79,7 @@ def intervals(result: Result, params: Chosen, heading: str, caption: str) -> Fig
     return Figures(heading, caption, images)
 
 
-def _panel(result: Result, names: list[str], table: pd.DataFrame, ax: "Axes") -> "Axes":
+def _panel(result: Plottable, names: list[str], table: pd.DataFrame, ax: "Axes") -> "Axes":
     """A variable that takes several panels has one scale in all of them."""
     whole = table[table["param"].map(variable_of).isin(set(map(variable_of, names)))]
     ax.update_datalim([(whole["lo"].min(), 0), (whole["hi"].max(), 0)])
@@ -106,7 +107,7 @@ def _chunks(panel: list[pd.DataFrame]) -> Iterator[list[str]]:
         yield from (part.tolist() for part in np.array_split(names, -(-len(names) // _MOST_ROWS)))
 
 
-def ratios(result: Result, params: Chosen) -> Figures:
+def ratios(result: Plottable, params: Params) -> Figures:
     """Return the SE ratios, of the quantities that changed most if there are many."""
     table = se_ratios(rows_of(result, params))
     caption = (

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.draws.posterior import Posterior
 from pseudopost_py.errors import check_choice
 from pseudopost_py.modular.path import SemiModularPath
 from pseudopost_py.modular.propagation import QUANTILES, Propagation, single
 from pseudopost_py.report.axes import LITERAL, legend_above, prepared
+from pseudopost_py.results import Posterior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOMENTS = {"mean": "mean", "var": "variance", "skew": "skewness"}
-_MOST_BARS = 30
+_MOST_BARS = 30  # As many as can be labelled.
 
 
 def plot_conditional_moments(
@@ -164,9 +164,7 @@ def plot_semi_modular_path(
         low, high, label = middle - error, middle + error, "ELPD less the best, ± 1 se"
     else:
         name = first.sample.names[single(first.sample.names, param)]
-        middle, low, high = (
-            path.table.loc[path.table["param"] == name, c] for c in ("est", "lo", "hi")
-        )
+        middle, low, high = (path.summary(name)[column] for column in ("est", "lo", "hi"))
         label = f"{name}, with its {100 * first.ci_level:g}% interval"
     ax = prepared(ax, xlabel="γ (0 is the cut, 1 the full posterior)", ylabel=label)
     (line,) = ax.plot(gammas, middle, marker="o")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.report.axes import COLOURS, LITERAL, Result, is_naive, prepared, rows_of
+from pseudopost_py.report.axes import COLOURS, LITERAL, Plottable, is_naive, prepared, rows_of
 from pseudopost_py.report.plots import short
 from pseudopost_py.stan.names import Names
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def plot_ising_network(
-    result: Result,
+    result: Plottable,
     param: str = "beta",
     *,
     labels: Sequence[object] | None = None,

@@ -1,28 +1,39 @@
 """`write_report`: one self-contained HTML page for any result."""
 
 import os
+import platform
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pseudopost_py.display import alignments, cells
+from pseudopost_py import __version__
+from pseudopost_py.errors import StanError
 from pseudopost_py.files import write_atomically
-from pseudopost_py.report.axes import Chosen
-from pseudopost_py.report.contents import contents_of
-from pseudopost_py.report.methods import SOFTWARE
-from pseudopost_py.report.provenance import hash_of, versions
-from pseudopost_py.report.references import cited_in
+from pseudopost_py.findings import Finding
+from pseudopost_py.report.contents import as_reportable, contents_of
+from pseudopost_py.report.references import with_citations
+from pseudopost_py.results import Params, hash_of
+from pseudopost_py.results.display import alignments, cells
+from pseudopost_py.stan.install import find_cmdstan
 
-Inputs = Mapping[str, Any] | Iterable[tuple[str, Any]]
+NamedInputs = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
+_SOFTWARE = (
+    f"We used pseudopost-py {__version__}, a Python port and extension of Mark Lai's R package "
+    "pseudopost ($lai)."
+)
 _COLUMNS = {
     "est": "the mean of the draws",
     "se": "their standard deviation",
     "lo": "the lower end of the interval",
     "hi": "its upper end",
     "naive_se": "the SE before adjustment",
+    "mcse_est": "the Monte Carlo error of est",
+    "mcse_se": "the Monte Carlo error of se",
     "ess": "the effective sample size",
     "approximation_error": "about how far a parametric prior may have moved est",
     "flag": "why a row could not be adjusted, and keeps at least its posterior spread",
@@ -41,9 +52,9 @@ def write_report(
     result: Any,
     path: str | os.PathLike[str],
     *,
-    params: Chosen = None,
+    params: Params = None,
     title: str | None = None,
-    inputs: Inputs = (),
+    inputs: NamedInputs = (),
     digits: int | None = None,
 ) -> None:
     """Write one HTML page: table, figures, diagnostics, methods, versions, seeds and hashes.
@@ -56,10 +67,10 @@ def write_report(
         Any result of this package, or a table. For an adjustment, the result of
         `PseudoPosterior.adjust` says more than the bare table of `adjust_pseudo_posterior`.
     params
-        The variables or elements to show. Default: all.
+        The variables or elements to show. Default: those of its table.
     inputs
-        More to hash, by name: paths, models, Stan data or fits. An adjustment and a cut posterior
-        know their own program and data; an update does not keep them.
+        More to hash, by name: paths, models, Stan data or fits. Every result has already hashed
+        its own program, data and draws.
     digits
         Decimal places. Default: four, or what suits each row's `se`.
 
@@ -81,22 +92,19 @@ def write_report(
 def render_report(
     result: Any,
     *,
-    params: Chosen = None,
+    params: Params = None,
     title: str | None = None,
-    inputs: Inputs = (),
+    inputs: NamedInputs = (),
     digits: int | None = None,
-    warnings: Sequence[str] = (),
+    more_findings: Sequence[Finding] = (),
 ) -> str:
-    """Return the page. `warnings` are those that were raised while `result` was made."""
+    """Return the page. `more_findings` are from other steps of the same command."""
     named = inputs.items() if isinstance(inputs, Mapping) else inputs
-    hashes = [hash_of(role, given) for role, given in named]
-    page = contents_of(result, params)
-    problems = list(dict.fromkeys([*page.warnings, *warnings]))
-    paragraph = " ".join([*page.methods, SOFTWARE])
-    table = _grid(page.table, digits)
-    meanings = _COLUMNS | {
-        "mcse": f"the Monte Carlo error of {'se' if 'method' in page.table else 'est'}"
-    }
+    hashes, result = [hash_of(role, given) for role, given in named], as_reportable(result)
+    account, page = result.account, contents_of(result, params)
+    findings = dict.fromkeys([*result.findings, *more_findings])
+    paragraph, references = with_citations(" ".join([*account.methods, _SOFTWARE]))
+    table, details = _grid(page.table, digits), {**page.details, **result.details()}
     templates = Environment(
         loader=PackageLoader("pseudopost_py.report", ""),
         autoescape=True,
@@ -106,22 +114,22 @@ def render_report(
         keep_trailing_newline=True,
     )
     text = templates.get_template("page.html").render(
-        title=title or page.title,
-        lead=f"{page.title}: {page.lead}" if title else page.lead,
+        title=title or account.title,
+        lead=result.heading if title else account.lead,
         table=table,
-        key={
-            name: meanings[name]
-            for name in table.columns
-            if name in meanings and "est" in table.columns
-        },
-        warnings=problems,
-        findings=[finding for finding in page.findings if finding not in problems],
+        key={k: _COLUMNS[k] for k in table.columns if k in _COLUMNS and "est" in table.columns},
+        warnings=[str(each) for each in findings if each.severity != "note"],
+        findings=[
+            *account.remarks,
+            *page.remarks,
+            *(str(f) for f in findings if f.severity == "note"),
+        ],
         figures=[group for group in page.figures if group.images],
-        details={name: _grid(part, None) for name, part in page.details.items() if len(part)},
+        details={name: _grid(part, None) for name, part in details.items() if len(part)},
         paragraph=paragraph,
-        references=cited_in(paragraph),
-        settings=versions(with_stan=page.with_stan) | page.settings,
-        hashes=[*hashes, *page.hashes],
+        references=references,
+        settings={**_versions(account.ran_stan), **account.settings},
+        hashes=[*hashes, *result.hashes()],
     )
     # A file's name need not be valid Unicode.
     return text.encode(errors="backslashreplace").decode()
@@ -130,3 +138,13 @@ def render_report(
 def _grid(table: pd.DataFrame, digits: int | None) -> Grid:
     shown = cells(table, digits)
     return Grid(list(shown.columns), alignments(table, shown), shown.to_numpy().tolist())
+
+
+def _versions(with_stan: bool) -> dict[str, str]:
+    found = {"pseudopost-py": __version__, "Python": platform.python_version()}
+    found |= {name: version(name) for name in ("NumPy", "SciPy", "pandas")}
+    if with_stan:
+        with suppress(StanError):  # A result may be unpickled where there is none.
+            cmdstan = ".".join(map(str, find_cmdstan().version))
+            found |= {"cmdstanpy": version("cmdstanpy"), "CmdStan": cmdstan}
+    return found

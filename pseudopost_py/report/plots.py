@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.display import one_line
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.report.axes import (
     GREY,
     LITERAL,
-    Chosen,
-    Result,
+    Plottable,
     is_naive,
     legend_above,
     one_name,
@@ -22,18 +20,19 @@ from pseudopost_py.report.axes import (
     rows_of,
     styles,
 )
+from pseudopost_py.results import Params
+from pseudopost_py.results.display import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LABELS = 200
-_LONGEST_LABEL = 32
-_MANY_UNITS = 2000
-_MOST_HELD = 1 << 20  # influences; past this, only those on the plotted scalar are computed
+_MOST_LABELS = 200  # rows that are named; more would overlap at any sensible height.
+_LONGEST_LABEL = 32  # characters, which leave half of the width for the plot
+_MANY_UNITS = 2000  # More points than this are drawn as a bitmap, to keep the file small.
 
 
 def plot_intervals(
-    result: Result, params: Chosen = None, *, methods: Chosen = None, ax: "Axes | None" = None
+    result: Plottable, params: Params = None, *, methods: Params = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot each estimate and interval by method, with the naive ones in grey.
 
@@ -64,7 +63,7 @@ def plot_intervals(
 
 
 def plot_se_ratios(
-    result: Result, params: Chosen = None, *, methods: Chosen = None, ax: "Axes | None" = None
+    result: Plottable, params: Params = None, *, methods: Params = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot each adjusted SE over the naive one, with two Monte Carlo errors to either side.
 
@@ -107,7 +106,7 @@ def rows_height(table: pd.DataFrame) -> float:
     return 0.9 + 0.18 * ((methods + 1) // 2) + rows * (0.1 + 0.07 * methods)
 
 
-def _dodged(ax: "Axes", result: Result, table: pd.DataFrame) -> None:
+def _dodged(ax: "Axes", result: Plottable, table: pd.DataFrame) -> None:
     """Draw `est` between `lo` and `hi`: a row for each quantity, and in it a line a method."""
     rows, names = pd.factorize(table["param"])
     groups = table.assign(row=rows).groupby("method", sort=False)
@@ -140,7 +139,7 @@ def plot_densities(
     result: AdjustedPosterior,
     param: str | None = None,
     *,
-    methods: Chosen = None,
+    methods: Params = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Plot the density of one scalar before the adjustment, shaded, and after it.
@@ -153,8 +152,8 @@ def plot_densities(
     2
     """
     table = rows_of(_adjusted(result), param, methods)
-    name, quantities, style = one_name(table), result.adjustment.quantities, styles(result)
-    curves = {"naive": quantities.values[:, quantities.names.position[name]]}
+    name, style = one_name(table), styles(result)
+    curves = {"naive": result.naive_draws[name].to_numpy()}
     # A method has the same draws under either kind of interval.
     labels = {result.label(m.rpartition(".")[0]) for m in table["method"] if not is_naive(m)}
     curves |= {m: result.draws[m][name].to_numpy() for m in result.methods if m in labels}
@@ -214,11 +213,7 @@ def plot_influence(
     label = _adjusted(result).label(method)
     row = rows_of(result, param, label)
     name = one_name(row)
-    if result.adjustment.fit.log_lik.units * len(result.adjustment.quantities.names) > _MOST_HELD:
-        moved = result.derive({name: lambda draws: draws[name]}).influence(label)[name]
-    else:
-        moved = result.influence(label)[name]
-    moved /= row["se"].iloc[0] or np.inf
+    moved = result.influence(label, name)[name] / (row["se"].iloc[0] or np.inf)
     names = list(moved.index if labels is None else labels)
     if len(names) != len(moved):
         raise InputError(f"`labels` has {len(names)} names, but there are {len(moved)} units.")

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from pseudopost_py.display import alignments, cells, laid_out, with_labels
 from pseudopost_py.errors import InputError, check_choice
+from pseudopost_py.results.display import alignments, cells, laid_out, with_labels
 
 FORMATS = ("text", "csv", "json", "markdown", "latex")
 

@@ -109,6 +109,10 @@ class Program:
         other._set_data(changes, self.varying if varying is None else varying)
         return other
 
+    def encoded_data(self) -> list[bytes]:
+        """Return each variable of the data as a member of Stan's JSON, in order of name."""
+        return [self._encoded[name] for name in sorted(self.data)]
+
     def close(self) -> None:
         """End the processes of this program and of those that share them."""
         self.pool.close()

@@ -1,1 +1,1 @@
-"""Updating a posterior with new data, and fitting data in shards."""
+"""Updating a posterior with new data, and what else the same reweighting gives."""

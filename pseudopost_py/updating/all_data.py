@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from pseudopost_py.errors import InputError
-from pseudopost_py.model.sharing import shape_difference
-from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.target import Term
+from pseudopost_py.errors import InputError, option
+from pseudopost_py.findings import note
+from pseudopost_py.model import Program, Term, shape_difference
+from pseudopost_py.sampling import Density
+from pseudopost_py.sampling.tempering import TooFar
+from pseudopost_py.sampling.thresholds import INIT_RADIUS
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Exact
-from pseudopost_py.updating.sampling import CHAINS, Density, Sample, Sampler, Start, finite_points
-from pseudopost_py.updating.smc import TooFar
 
 
 def enlarged_update(exact: Exact, new: Program, method: str, count: int) -> Outcome:
@@ -18,49 +17,40 @@ def enlarged_update(exact: Exact, new: Program, method: str, count: int) -> Outc
     old = exact.old
     if method == "normal":
         raise InputError(
-            '`method="normal"` takes `new_data`: with `all_data` the old rows would count twice.'
+            f"{option('method', 'normal')} takes `new_data`: with `all_data` the old rows would "
+            "count twice."
         )
     if method == "refit":
-        return _refitted(exact, new, count, [])
+        return _refitted(exact, new, count, "that was asked for")
     if old.parameters != new.parameters:
         difference = shape_difference(old.parameters, new.parameters) or "some parameters vanish"
         if method == "auto":
-            return _refitted(exact, new, count, [f"Refitted, since {difference}."])
+            return _refitted(exact, new, count, difference)
         raise InputError(
             f"On `all_data`, {difference}, so the old draws cannot be weighted. Use "
-            '`method="refit"` or `"auto"`; or, if the additions are new groups, pass them as '
-            '`new_data` with `shared`, for `method="normal"`.'
+            f"{option('method', 'refit')}; or, if the additions are new groups, pass them as "
+            f"`new_data` with `shared`, for {option('method', 'normal')}."
         )
-    weights = exact.towards(new)
+    weighted = exact.towards(new)
     try:
-        return exact.update(weights, [Term(new), Term(old, -1.0)], new, method, count)
+        return exact.update(weighted, [Term(new), Term(old, -1.0)], new, method, count)
     except TooFar:
         if method != "auto":
             raise
-    outcome = _refitted(exact, new, count, [weights.finding, "Too far to temper, so refitted."])
-    outcome.diagnostics |= weights.diagnostics
-    return outcome
+    return weighted.given_up_for(_refitted(exact, new, count, "it is too far to temper"))
 
 
-def _refitted(exact: Exact, new: Program, count: int, notes: list[str]) -> Outcome:
+def _refitted(exact: Exact, new: Program, count: int, reason: str) -> Outcome:
     """Run NUTS on the enlarged data, from the old draws of the variables that keep their size."""
-    centre, radius = np.zeros(new.size), np.full(new.size, 2.0)
+    centre, radius = np.zeros(new.size), np.full(new.size, INIT_RADIUS)
     before = exact.old.layout.unconstrained.variables
     for name, places in new.layout.unconstrained.variables.items():
         if len(before.get(name, ())) == len(places):
             draws = exact.u[:, before[name]]
             centre[places], radius[places] = draws.mean(axis=0), 2 * draws.std(axis=0) + 1e-12
-    sample = fit_near(new, centre, radius, count, exact.sampler)
-    outcome = Outcome.sampled("refit", new, sample)
-    outcome.lp = exact.sampler.rows(Density.of(new).at, sample.u)
-    outcome.notes += notes
+    density, sampler = Density.of(new), exact.sampler
+    run = sampler.sample(density, sampler.near(density, centre, radius), count)
+    outcome = Outcome.sampled("refit", new, run, count)
+    outcome.lp = sampler.map(density.log_density, outcome.u)
+    outcome.findings.append(note("refitted", f"Refitted, since {reason}."))
     return outcome
-
-
-def fit_near(
-    program: Program, centre: Floats, radius: Floats, count: int, sampler: Sampler
-) -> Sample:
-    """Sample a program's posterior, starting within `radius` of `centre`."""
-    density = Density.of(program)
-    start = Start(finite_points(density, centre, radius, CHAINS, sampler.rng), radius / 2)
-    return sampler.sample(density, sampler.settle(density, start), count)

@@ -1,45 +1,56 @@
 """Leave-future-out cross-validation (Bürkner, Gabry & Vehtari 2020)."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.errors import ComputationError, InputError
-from pseudopost_py.findings import PseudopostWarning
-from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.sharing import shape_difference
+from pseudopost_py.errors import ComputationError, InputError, check_count
+from pseudopost_py.findings import Finding, concerning, note, warn, warning
+from pseudopost_py.model import (
+    DataLike,
+    Model,
+    ModelLike,
+    ObservedLike,
+    Program,
+    Term,
+    as_data,
+    shape_difference,
+)
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.numerics.importance import k_threshold, log_sum_exp, normalised, psis
+from pseudopost_py.numerics.importance import log_sum_exp, normalised
 from pseudopost_py.numerics.mcmc import mcse_mean
-from pseudopost_py.parallel import progress_bar
-from pseudopost_py.stan.data import DataLike, as_data
-from pseudopost_py.stan.program import Program
-from pseudopost_py.stan.source import ModelLike
-from pseudopost_py.stan.target import Target, Term
-from pseudopost_py.updating.all_data import fit_near
-from pseudopost_py.updating.result import DEFAULT_DRAWS, Settings, check_count
-from pseudopost_py.updating.sampling import Density, Sample, Sampler
-from pseudopost_py.updating.split import Variables, row_axis
+from pseudopost_py.progress import stage
+from pseudopost_py.results import (
+    PSIS,
+    STAN,
+    Account,
+    Hash,
+    Options,
+    Reportable,
+    SamplerLike,
+    hash_of,
+)
+from pseudopost_py.results.options import DEFAULT_DRAWS
+from pseudopost_py.sampling import Density, Weights
+from pseudopost_py.updating.result import draws_wanted
+from pseudopost_py.updating.rows import Variables, row_axis
+from pseudopost_py.updating.thresholds import ERROR_OF_A_FORECAST, FIRST_WINDOW, LONGEST_WINDOW
 
-_FIRST_WINDOW = 32
-_LONGEST_WINDOW = 1024
 
-
-@dataclass(frozen=True, repr=False)
-class FutureValidation:
+@dataclass(eq=False, repr=False)
+class FutureValidation(Reportable):
     """The result of `leave_future_out`.
 
     Attributes
     ----------
     elpd, se, mcse : float
-        The summed log predictive density, its standard error, and its Monte Carlo error.
-    pointwise : pandas.DataFrame
+        The summed log predictive density, its standard error, and the Monte Carlo error of `elpd`.
+    pointwise, table : pandas.DataFrame
         For each forecast: `seen` (the rows before it), `elpd`, `pareto_k`, and whether the model
         was `refit` there. At a refit, k is that of the weights which were given up.
     refits : int
@@ -49,7 +60,13 @@ class FutureValidation:
     pointwise: pd.DataFrame
     ahead: int
     mcse: float
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...]
+    inputs: Sequence[Hash]
+    seed: int
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.pointwise
 
     @property
     def elpd(self) -> float:
@@ -71,13 +88,25 @@ class FutureValidation:
     def refits(self) -> int:
         return int(self.pointwise.refit.sum())
 
-    def __repr__(self) -> str:
-        heading = (
-            f"Leave-future-out ELPD {self.elpd:.2f} (SE {self.se:.2f}, Monte Carlo error "
-            f"{self.mcse:.2f}): {len(self.pointwise)} forecasts {self.ahead} ahead, "
-            f"{self.refits} refits"
+    @property
+    def account(self) -> Account:
+        forecasts = f"{len(self.pointwise)} forecasts, {self.ahead} ahead"
+        lead = (
+            f"ELPD {self.elpd:.2f} (SE {self.se:.2f}, Monte Carlo error {self.mcse:.2f}) from "
+            f"{forecasts}, with {self.refits} refits"
         )
-        return "\n".join([heading, *self.notes])
+        sentence = (
+            f"We scored {forecasts}, by approximate leave-future-out cross-validation "
+            f"($buerkner2020), using {PSIS} and {self.refits} refits in {STAN}."
+        )
+        return Account("Leave-future-out cross-validation", lead, [sentence], {"Seed": self.seed})
+
+    def hashes(self) -> Sequence[Hash]:
+        return self.inputs
+
+    def _printed(self) -> pd.DataFrame:
+        """The forecasts that began a fit, since the rest may be thousands."""
+        return self.pointwise[self.pointwise.refit | (self.pointwise.index == 0)]
 
 
 def leave_future_out(
@@ -93,6 +122,8 @@ def leave_future_out(
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> FutureValidation:
     """Score a time-series model by forecasts from its own past, refitting only when k is high.
@@ -112,6 +143,8 @@ def leave_future_out(
         Refit before every forecast.
     observed, name_lli
         As for `adjust_pseudo_posterior`.
+    draws, executor, sampler, progress, seed
+        The shared options; see `Result`. `draws` are those of each fit, by default 4000.
 
     Examples
     --------
@@ -122,7 +155,7 @@ def leave_future_out(
     >>> len(pp.leave_future_out(model=model, data=data, size="N", start=20).pointwise)
     20
     """
-    settings = Settings(draws, executor=executor, seed=seed)
+    options = Options(None, draws, 0.9, executor, sampler, progress, seed)
     check_count("start", start, 1)
     check_count("ahead", ahead, 1)
     data = as_data(data)
@@ -131,13 +164,14 @@ def leave_future_out(
         raise InputError(
             f"`start` plus `ahead` is {start + ahead}, but there are {axis.length} rows."
         )
-    with single_threaded_blas(), Model.open(model, data, None, observed, name_lli) as whole:
+    with (
+        options.working("Leave-future-out"),
+        Model.open(model, data, None, observed, name_lli) as whole,
+    ):
         series = _Series(whole, axis.length, lambda t: data | axis.take(np.arange(t)))
-        result = _validate(series, start, ahead, exact, draws or DEFAULT_DRAWS, settings.sampler())
-        reading = whole.summary()
-    for note in result.notes:
-        warnings.warn(note, PseudopostWarning, stacklevel=2)
-    return replace(result, notes=(*result.notes, reading))
+        result = _validate(series, start, ahead, exact, options)
+    warn(result.findings)
+    return result
 
 
 class _Series:
@@ -169,7 +203,7 @@ class _Series:
         if 0 <= self.skipped <= seen:
             future = self.log_lik(u, seen, self.length).sum(axis=0)
         terms = [Term(self.whole, jacobian=False), Term(first, -1.0, jacobian=False)]
-        gained = Target(terms, constants=True).log_density(u, strict=False)
+        gained = Density(terms).log_density(u)
         x, y = future - future.mean(), gained - gained.mean()
         same = np.array_equal(first.constrain(u), self.whole.constrain(u))
         if same and x @ x > 0 and np.abs(y - x * (x @ y) / (x @ x)).max() < 1e-6 * np.abs(y).max():
@@ -182,46 +216,53 @@ class _Series:
 
 
 def _validate(
-    series: _Series, start: int, ahead: int, exact: bool, count: int, sampler: Sampler
+    series: _Series, start: int, ahead: int, exact: bool, options: Options
 ) -> FutureValidation:
-    program, size = series.until(start), series.whole.size
-    sample = fit_near(program, np.zeros(size), np.full(size, 2.0), count, sampler)
-    power = series.power(program, start, sample.u[:: count // 16])
+    count, sampler = draws_wanted(options, DEFAULT_DRAWS), options.new_sampler()
+    density = Density.of(series.until(start))
+    run = sampler.sample(density, sampler.near(density), count)
+    power = series.power(density.program, start, run.flat(count)[0][Model.rows_checked(count)])
     seen, stop, k = start, series.length - ahead + 1, np.nan
-    tables, variance, problems = [], 0.0, []
-    with progress_bar("Forecasts", stop - start) as advance:
+    tables, variance, findings = [], 0.0, []
+    with stage("Forecast", stop - start) as advance:
         while True:
-            problems += sample.problems(f"The fit to the first {seen} rows")
-            until = seen + 1 if exact else stop
-            table, influence, failed = _forecasts(series, sample.u, seen, until, ahead, power)
+            findings += concerning(f"The fit to the first {seen} rows", run.findings())
+            (u, lengths), until = run.flat(count), seen + 1 if exact else stop
+            table, influence, failed = _forecasts(series, u, seen, until, ahead, power)
             table.loc[0, ["pareto_k", "refit"]] = k, seen > start
             tables.append(table)
-            variance += (count * mcse_mean(influence[:, None], sample.chain_lengths)[0]) ** 2
+            variance += (count * mcse_mean(influence[:, None], lengths)[0]) ** 2
             advance(len(table))
             if (seen := seen + len(table)) == stop:
                 break
-            sample, k = _refit(series.until(seen), sample, sampler), failed
+            # The last fit's chains and covariance are a good start for the next.
+            density, k = Density.of(series.until(seen)), failed
+            starts = density.feasible(run.end.starts, sampler.rng)
+            run = sampler.sample(density, run.end._replace(starts=starts), count)
     pointwise = pd.concat(tables, ignore_index=True)
-    if (mcse := float(np.sqrt(variance))) > max(1, 0.05 * len(pointwise) ** 0.5):
-        problems.append(f"The Monte Carlo error of the ELPD is {mcse:.2g}. Raise `draws`.")
-    return FutureValidation(pointwise, ahead, mcse, tuple(problems))
+    if (mcse := float(np.sqrt(variance))) > max(1, ERROR_OF_A_FORECAST * len(pointwise) ** 0.5):
+        text = f"The Monte Carlo error of the ELPD is {mcse:.2g}."
+        findings.append(warning("noisy_elpd", text, "Raise `draws`."))
+    findings.append(note("reading", series.model.summary()))
+    inputs = [hash_of("model", series.whole.source), hash_of("data", series.whole)]
+    return FutureValidation(pointwise, ahead, mcse, tuple(findings), inputs, options.seed)
 
 
 def _forecasts(
     series: _Series, u: Floats, seen: int, stop: int, ahead: int, power: float
 ) -> tuple[pd.DataFrame, Floats, float]:
-    """Forecast from one fit for as long as k allows.
+    """Forecast from one fit for as long as the weights can be trusted.
 
     Also return each draw's influence on the summed ELPD, and the k that ended the run.
     """
-    ratios, influence, window, failed = np.zeros(len(u)), np.zeros(len(u)), _FIRST_WINDOW, np.nan
+    ratios, influence, window, failed = np.zeros(len(u)), np.zeros(len(u)), FIRST_WINDOW, np.nan
     tables = []
     while seen < stop and np.isnan(failed):
         width = min(window, stop - seen)
         log_lik = series.log_lik(u, seen, seen + width + ahead - 1)
         running = ratios + power * np.vstack([np.zeros(len(u)), log_lik[:width].cumsum(axis=0)])
-        log_weights, k = psis(running[:-1])
-        high = np.flatnonzero(k >= k_threshold(len(u)))
+        weights = Weights.of(running[:-1])
+        log_weights, k, high = weights.log_weights, weights.k, np.flatnonzero(~weights.trusted())
         good, failed = (high[0], k[high[0]]) if len(high) else (width, np.nan)
         joint = log_weights[:good] + sum(log_lik[lag : lag + good] for lag in range(ahead))
         if not np.isfinite(elpd := log_sum_exp(joint)).all():
@@ -232,13 +273,5 @@ def _forecasts(
         influence += (np.exp(normalised(joint)) - np.exp(log_weights[:good])).sum(axis=0)
         columns = {"seen": seen + np.arange(good), "elpd": elpd, "pareto_k": k[:good]}
         tables.append(pd.DataFrame(columns | {"refit": np.zeros(good, bool)}))
-        ratios, seen, window = running[-1], seen + good, min(2 * window, _LONGEST_WINDOW)
+        ratios, seen, window = running[-1], seen + good, min(2 * window, LONGEST_WINDOW)
     return pd.concat(tables, ignore_index=True), influence, float(failed)
-
-
-def _refit(program: Program, last: Sample, sampler: Sampler) -> Sample:
-    """Run NUTS again from the last fit, whose covariance is a good first guess."""
-    density = Density.of(program)
-    if not np.isfinite(density.at(last.end.points)).all():
-        return fit_near(program, last.u.mean(axis=0), 2 * last.u.std(axis=0), len(last.u), sampler)
-    return sampler.sample(density, last.end, len(last.u))

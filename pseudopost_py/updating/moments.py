@@ -8,13 +8,9 @@ import numpy as np
 
 from pseudopost_py.errors import ComputationError, listing
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.maps import covariance, matrix_function
+from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
 from pseudopost_py.stan.names import Names
-
-MOST_SHARED = 1000
-_BATCHES = 40
-_DRAWS_PER_COORDINATE = 5
-_DRAWS_PER_CONTROL = 20
+from pseudopost_py.updating import thresholds as limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +81,8 @@ class Approximation:
         skew, square = np.diag(self.coskewness), z**2
         cubic = ((z @ self.coskewness) * (square - 1)).sum(axis=1) / 2 - (z * square) @ skew / 3
         quartic = (square * (square - 6)) @ self.kurtosis / 24
-        return cubic + quartic - (square * (square - 4)) @ skew**2 / 8  # type: ignore[no-any-return]
+        log_ratio: Floats = cubic + quartic - (square * (square - 4)) @ skew**2 / 8
+        return log_ratio
 
     def slope_noise(self, z: Floats) -> Floats:
         """Return the Monte Carlo covariance of the normal's log-density gradient around z."""
@@ -97,26 +94,26 @@ class Approximation:
     def edgeworth_noise(self, z: Floats) -> Floats:
         """Return the Monte Carlo variances of the gradient of `edgeworth` around z."""
         excess = z.T @ z / len(z) - np.eye(z.shape[1])
-        own = np.diag(excess)
-        cross = (self.coskewness_error.T * (excess - np.diag(own)) ** 2).sum(axis=1)
-        return self.coskewness_error @ own**2 / 4 + cross  # type: ignore[no-any-return]
+        own: Floats = np.diag(excess)
+        cross: Floats = (self.coskewness_error.T * (excess - np.diag(own)) ** 2).sum(axis=1)
+        return self.coskewness_error @ own**2 / 4 + cross
 
 
 def whitener(matrix: Floats) -> Floats:
     """Return W with Wᵀ C W = I, such that each whitened coordinate stays closest to its own."""
     sd = np.sqrt(np.diag(matrix))
-    inverse_root = matrix_function(matrix / np.outer(sd, sd), lambda values: values**-0.5)
+    inverse_root = matrix_function(correlation(matrix), lambda values: values**-0.5)
     return inverse_root / sd[:, None]
 
 
 def check_enough(draws: int, size: int) -> None:
     """Refuse a dense normal that is too large, or that has too few draws to rest on."""
-    if size > MOST_SHARED:
+    if size > limits.MOST_SHARED:
         raise ComputationError(
-            f"A normal approximation is limited to {MOST_SHARED} parameters, not {size}. Name the "
-            "global ones in `shared`, or update with `data` and `all_data`."
+            f"A normal approximation is limited to {limits.MOST_SHARED} parameters, not {size}.",
+            "Name the global ones in `shared`, or update with `data` and `all_data`.",
         )
-    if draws < (needed := max(2 * _BATCHES, _DRAWS_PER_COORDINATE * size)):
+    if draws < (needed := max(2 * limits.ERROR_BATCHES, limits.DRAWS_PER_COORDINATE * size)):
         raise ComputationError(
             f"A normal approximation to {size} parameters needs at least {needed} draws, not "
             f"{draws}. Draw more, or name only the global parameters in `shared`."
@@ -128,8 +125,9 @@ def approximate(
 ) -> Approximation:
     """Fit a normal to some `coordinates` of draws in chain order.
 
-    Gradients of the sampled log density serve as control variates, unless the result shows that
-    their identities fail, as they do where the density does not vanish at the edge of its support.
+    Gradients of the sampled log density serve as control variates (Mira, Solgi & Imparato 2013),
+    unless the result shows that Stein's identity fails, as it does where the density does not
+    vanish at the edge of its support.
     """
     x = u[:, coordinates]
     check_enough(*x.shape)
@@ -139,7 +137,7 @@ def approximate(
     if gradients is None or not np.isfinite(gradients).all():
         return plain
     for controls in np.arange(u.shape[1]), coordinates:
-        if len(controls) * _DRAWS_PER_CONTROL <= len(u):
+        if len(controls) * limits.DRAWS_PER_CONTROL <= len(u):
             own = np.searchsorted(controls, coordinates)
             mean, spread, residuals = _controlled(x, gradients[:, controls], own)
             if _agrees(plain, mean, spread):
@@ -148,8 +146,9 @@ def approximate(
 
 
 def _controlled(x: Floats, g: Floats, own: Ints) -> tuple[Floats, Floats, Floats]:
-    """Regress x = m + B g + r. As E[g] = 0 and E[u gᵀ] = −I, Cov(x) = Cov(r) − B[:, own].
+    """Return the mean and covariance of x, and the residuals r of the regression x = m + B g + r.
 
+    By Stein's identity E[g] = 0 and E[u gᵀ] = −I, so E[x] = m and Cov(x) = Cov(r) − B[:, own].
     Both moments are exact when the draws' distribution is normal, since r is then zero.
     """
     scale = np.maximum(g.std(axis=0), np.finfo(float).tiny)
@@ -164,34 +163,44 @@ def _controlled(x: Floats, g: Floats, own: Ints) -> tuple[Floats, Floats, Floats
 
 
 def _agrees(plain: Approximation, mean: Floats, spread: Floats) -> bool:
-    white = plain.whitener.T @ spread @ plain.whitener
+    """Say whether moments from control variates are within Monte Carlo error of the plain ones."""
+    white, allowed = plain.whitener.T @ spread @ plain.whitener, limits.CONTROL_ERRORS**2
+    log_variances = np.log(np.maximum(np.diag(white), 1e-9))
     return bool(
-        (plain.whitened(mean) ** 2 < 25 * np.diag(plain.mean_error)).all()
-        and (
-            np.log(np.maximum(np.diag(white), 1e-9)) ** 2 < 25 * np.diag(plain.covariance_error)
-        ).all()
-        and np.linalg.eigvalsh(white)[0] > 0.1
+        (plain.whitened(mean) ** 2 < allowed * np.diag(plain.mean_error)).all()
+        and (log_variances**2 < allowed * np.diag(plain.covariance_error)).all()
+        and np.linalg.eigvalsh(white)[0] > limits.LEAST_CONTROLLED_VARIANCE
     )
 
 
 def _with_errors(
     names: Names, mean: Floats, spread: Floats, x: Floats, residuals: Floats
 ) -> Approximation:
-    """Every estimate is, to first order, a mean of r times a polynomial in z; batch those."""
+    """Add the higher moments, and the Monte Carlo errors by the method of batch means.
+
+    To first order each estimate is a mean over draws of the residual r times a polynomial in z.
+    """
     white = whitener(spread)
     z, r = (x - mean) @ white, residuals @ white
-    batches = list(zip(np.array_split(r, _BATCHES), np.array_split(z, _BATCHES), strict=True))
+    batches = list(
+        zip(
+            np.array_split(r, limits.ERROR_BATCHES),
+            np.array_split(z, limits.ERROR_BATCHES),
+            strict=True,
+        )
+    )
     first = np.array([a.mean(axis=0) for a, _ in batches])
     second = np.array([(a.T @ b + b.T @ a) / (2 * len(a)) for a, b in batches])
     third = np.array([a.T @ (b**2 - 1) / len(a) for a, b in batches])
     fourth = np.array([(a * b * (b**2 - 3)).mean(axis=0) for a, b in batches])
 
     def noise(estimates: Floats) -> Floats:
-        return estimates.var(axis=0, ddof=1) / _BATCHES  # type: ignore[no-any-return]
+        variance: Floats = estimates.var(axis=0, ddof=1) / len(batches)
+        return variance
 
-    # A fourth power magnifies noise so much that only a kurtosis beyond doubt is kept.
-    kurtosis = np.where(fourth.mean(axis=0) ** 2 > 9 * noise(fourth), fourth.mean(axis=0), 0)
-    mean_error = covariance(first) / _BATCHES
+    kurtosis = fourth.mean(axis=0)
+    kurtosis[kurtosis**2 <= limits.KURTOSIS_ERRORS**2 * noise(fourth)] = 0
+    mean_error = covariance(first) / limits.ERROR_BATCHES
     return Approximation(
         names, mean, spread, mean_error, noise(second), third.mean(axis=0), noise(third), kurtosis
     )
@@ -201,7 +210,7 @@ def _check_full_rank(names: Names, spread: Floats) -> None:
     sd = np.sqrt(np.diag(spread))
     flat = ~(np.isfinite(sd) & (sd > 0))
     if not flat.any():
-        values, vectors = np.linalg.eigh(spread / np.outer(sd, sd))
+        values, vectors = np.linalg.eigh(correlation(spread))
         flat = (np.abs(vectors[:, values < 1e-13]) > 0.1).any(axis=1)
     if flat.any():
         raise ComputationError(
@@ -210,20 +219,31 @@ def _check_full_rank(names: Names, spread: Floats) -> None:
         )
 
 
-def inherited_errors(
-    history: Sequence[Approximation], names: Names, u: Floats, values: Floats
-) -> tuple[Floats, Floats]:
-    """Return the Monte Carlo and the approximation error that `history` leaves in each mean.
+@dataclass(frozen=True)
+class History:
+    """Earlier normal approximations, with the present draws u of the coordinates `names`."""
 
-    An error ε in a log density stays in every later posterior, and moves the mean of a quantity g
-    by Cov(g, ε). Monte Carlo errors are independent and add in squares; Edgeworth terms add up.
-    """
-    centred = (values - values.mean(axis=0)) / (len(u) - 1)
-    variance, bias, doubt = np.zeros((3, values.shape[1]))
-    for step in history:
-        z = step.whitened(u[:, [names.position[name] for name in step.names]])
-        response = centred.T @ z
-        variance += ((response @ step.slope_noise(z)) * response).sum(axis=1)
-        bias += step.edgeworth(z) @ centred
-        doubt += response**2 @ step.edgeworth_noise(z)
-    return np.sqrt(np.maximum(variance, 0)), np.sqrt(bias**2 + doubt)
+    steps: Sequence[Approximation]
+    names: Names
+    u: Floats
+
+    @classmethod
+    def at(cls, steps: Sequence[Approximation], names: Names, u: Floats) -> "History":
+        columns = names.columns_of({name for step in steps for name in step.names.variables})
+        return cls(steps, names.take(columns), u[:, columns])
+
+    def __call__(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the Monte Carlo and the approximation error that the steps leave in each mean.
+
+        An error ε in a log density stays in every later posterior, and moves the mean of g by
+        Cov(g, ε). Monte Carlo errors are independent and add in squares; Edgeworth terms add up.
+        """
+        centred = (values - values.mean(axis=0)) / (len(values) - 1)
+        variance, bias, bias_variance = np.zeros((3, values.shape[1]))
+        for step in self.steps:
+            z = step.whitened(self.u[:, [self.names.position[name] for name in step.names]])
+            response = centred.T @ z
+            variance += ((response @ step.slope_noise(z)) * response).sum(axis=1)
+            bias += step.edgeworth(z) @ centred
+            bias_variance += response**2 @ step.edgeworth_noise(z)
+        return np.sqrt(np.maximum(variance, 0)), np.sqrt(bias**2 + bias_variance)

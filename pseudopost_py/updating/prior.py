@@ -1,39 +1,47 @@
 """`ParametricPrior`: a posterior reduced to a normal or t, to serve as the prior for new data."""
 
 import os
-import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from pseudopost_py.draws import FitLike
 from pseudopost_py.draws.unconstrain import unconstrain_draws
-from pseudopost_py.errors import InputError, check_choice, listing
+from pseudopost_py.errors import InputError, check_choice, in_words, listing, option
 from pseudopost_py.files import write_atomically
-from pseudopost_py.findings import PseudopostWarning
+from pseudopost_py.findings import Finding, warn, warning
+from pseudopost_py.model import (
+    DataLike,
+    Factor,
+    Model,
+    ModelLike,
+    ObservedLike,
+    Shared,
+    SharedLike,
+    shape_difference,
+)
 from pseudopost_py.model.identity import compare_lp
-from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.mcmc import ess
-from pseudopost_py.stan.data import DataLike
+from pseudopost_py.numerics.student import t_log_density
+from pseudopost_py.results import STAN, Account, Hash, Options, Reportable, hash_of_blocks
+from pseudopost_py.sampling import Density
 from pseudopost_py.stan.names import Names
-from pseudopost_py.stan.source import ModelLike
-from pseudopost_py.stan.target import Factor, Target, Term
 from pseudopost_py.updating.moments import Approximation, approximate, check_enough
 from pseudopost_py.updating.previous import Previous
+from pseudopost_py.updating.thresholds import POOR_FIT, SAME_MOMENTS
 
 FAMILIES = ("normal", "t")
-POOR_FIT = 0.05
-_DEGREES = np.geomspace(3, 200, 30)
+_DEGREES = np.geomspace(3, 200, 30)  # The t's degrees of freedom are chosen from these.
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ParametricPrior:
+@dataclass(eq=False, repr=False)
+class ParametricPrior(Reportable):
     """A normal or t distribution on Stan's unconstrained scale, from `fit_prior` or `load_prior`.
 
     Pass it to `update_posterior` in place of a fit. It holds no data, draws or local parameters.
@@ -60,6 +68,7 @@ class ParametricPrior:
     df: float
     distances: Floats
     landmarks: Floats
+    findings: tuple[Finding, ...] = ()
 
     @property
     def moments(self) -> Approximation:
@@ -85,7 +94,7 @@ class ParametricPrior:
     def distance(self) -> float:
         return float(self.distances.max())
 
-    @property
+    @cached_property
     def table(self) -> pd.DataFrame:
         moments = self.moments
         return pd.DataFrame(
@@ -118,16 +127,22 @@ class ParametricPrior:
                 f"{listing(self.shared)}, and the model {len(shared.names)} for "
                 f"{listing(shared.variables)}. Declare them alike, and in the same order."
             )
-        shared.check_same_meaning(_landmark_points(self.moments), self.landmarks, "the prior")
+        shared.check_same_constraints(_landmark_points(self.moments), self.landmarks, "the prior")
         precision = self.moments.precision / (1 - 2 / self.df)
         return Factor(shared.coordinates, self.mean, precision, self.df)
 
-    def __repr__(self) -> str:
+    @property
+    def account(self) -> Account:
         kind = "Normal" if np.isinf(self.df) else f"Student t ({self.df:.3g} df)"
-        table = self.table.to_string(index=False, max_rows=40, float_format="{:.4g}".format)
-        return (
-            f"{kind} prior on the unconstrained scale, {self.distance:.3f} from its draws\n{table}"
+        lead = f"{kind} on the unconstrained scale, {self.distance:.3f} from its draws"
+        sentence = (
+            f"We approximated the posterior of {in_words(self.shared)} by a multivariate "
+            f"{self.family} distribution on the unconstrained scale of {STAN}."
         )
+        return Account("Parametric prior", f"{lead} (over {POOR_FIT} is poor)", [sentence])
+
+    def hashes(self) -> Sequence[Hash]:
+        return [hash_of_blocks("prior", "mean and covariance", [self.mean, self.covariance])]
 
 
 def coordinate_labels(names: Names, scalars: Names) -> list[str]:
@@ -141,7 +156,7 @@ def coordinate_labels(names: Names, scalars: Names) -> list[str]:
 
 
 def fit_prior(
-    fit: Any,
+    fit: FitLike,
     *,
     model: ModelLike,
     data: DataLike,
@@ -149,6 +164,7 @@ def fit_prior(
     shared: SharedLike = None,
     family: str = "normal",
     df: float | None = None,
+    progress: bool = True,
 ) -> ParametricPrior:
     """Fit a normal or t to a posterior's unconstrained draws, to be the prior for later data.
 
@@ -176,29 +192,32 @@ def fit_prior(
     ['mu', 'tau', 'beta[1]', 'beta[2]', 'beta[3]']
     """
     previous = Previous.of(fit)
-    with single_threaded_blas(), Model.open(model, data, previous.draws.seed, observed) as opened:
+    with (
+        Options(progress=progress).working("Fitting the prior"),
+        Model.open(model, data, previous.draws.seed, observed) as opened,
+    ):
         chosen = Shared(opened, shared)
-        prior, problems = parametric_prior(previous, chosen, family, df, own_data=True)
-    for problem in [*previous.problems(chosen.variables), *problems]:
-        warnings.warn(problem, PseudopostWarning, stacklevel=2)
+        prior = parametric_prior(previous, chosen, family, df, own_data=True)
+    prior.findings = (*previous.findings(chosen.variables), *prior.findings)
+    warn(prior.findings)
     return prior
 
 
 def check_family(family: str, df: float | None) -> None:
     """Refuse degrees of freedom that the family cannot have."""
     if check_choice("family", family, FAMILIES) == "normal" and df is not None:
-        raise InputError('`df` belongs to `family="t"`.')
+        raise InputError(f"`df` belongs to {option('family', 't')}.")
     if df is not None and not df > 2:
         raise InputError(f"`df` must exceed 2, so that the prior has a covariance; got {df}.")
 
 
 def parametric_prior(
     previous: Previous, shared: Shared, family: str, df: float | None, own_data: bool
-) -> tuple[ParametricPrior, list[str]]:
-    """Return the prior, and what is wrong with its fit. `own_data`: the fit may have seen these."""
+) -> ParametricPrior:
+    """Fit the prior. `own_data` says that `shared` may be on the very data that the fit saw."""
     check_family(family, df)
     check_enough(len(previous.draws), len(shared.names))
-    shared.check_can_travel()
+    shared.check_normal_approximation()
     x = shared.unconstrain(previous.draws)
     moments = (
         _remembered(previous, shared, x)
@@ -217,14 +236,15 @@ def parametric_prior(
     size = ess(np.column_stack([x, radii]), previous.draws.chain_lengths)
     # A t may be chosen for its tails alone, so a normal that fits excuses it.
     nearest = np.minimum(distances, _distances((x - moments.mean) / moments.sd, radii, np.inf))
-    poor = nearest > POOR_FIT + 1.5 / np.sqrt(size)
+    poor = nearest > POOR_FIT + 1.5 / np.sqrt(size)  # Kolmogorov's 2% point allows for noise.
     labels = np.array([*prior.table.param, "the Mahalanobis distance"])
-    problem = (
+    text = (
         f"A {family} fits the draws of {listing(labels[poor], 5)} poorly (distance "
-        f"{prior.distance:.2f}), so it is a rough stand-in for that posterior. Keep the old data, "
-        "and update with `all_data`, until the posterior is closer to normal."
+        f"{prior.distance:.2f}), so it is a rough stand-in for that posterior."
     )
-    return prior, [problem] if poor.any() else []
+    advice = "Keep the old data, and update with `all_data`, until the posterior is nearer normal."
+    prior.findings = (warning("poor_prior_fit", text, advice),) if poor.any() else ()
+    return prior
 
 
 def _remembered(previous: Previous, shared: Shared, x: Floats) -> Approximation | None:
@@ -235,8 +255,7 @@ def _remembered(previous: Previous, shared: Shared, x: Floats) -> Approximation 
     if moments.names != shared.names:
         return None
     z = moments.whitened(x)
-    same = np.abs(z.mean(axis=0)).max() < 0.3 and np.abs(np.log(z.std(axis=0))).max() < 0.3
-    return moments if same else None
+    return moments if np.abs([z.mean(axis=0), np.log(z.std(axis=0))]).max() < SAME_MOMENTS else None
 
 
 def _from_gradients(previous: Previous, shared: Shared) -> Approximation | None:
@@ -246,22 +265,24 @@ def _from_gradients(previous: Previous, shared: Shared) -> Approximation | None:
     with suppress(InputError):
         u = unconstrain_draws(shared.program, previous.draws)
         if compare_lp(shared.program, previous.draws, u) is not None:
-            gradients = Target([Term(shared.program)]).gradient(u, strict=False)[1]
+            gradients = Density.of(shared.program).slopes(u)
             return approximate(shared.names, u, shared.coordinates, gradients)
     return None
 
 
 def _landmark_points(moments: Approximation) -> Floats:
     """Points whose constrained values identify the map from the unconstrained scale."""
-    return moments.mean + np.array([[-2], [0], [2]]) * moments.sd  # type: ignore[no-any-return]
+    return moments.mean + np.outer([-2.0, 0, 2], moments.sd)
 
 
 def _likeliest_df(radii: Floats, d: int) -> float:
     """Maximise the likelihood of a t with the fitted covariance, from squared distances."""
-    df = _DEGREES
-    constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df - 2)
-    kernel = np.log1p(radii[:, None] / (df - 2)).mean(axis=0)
-    return float(df[np.argmax(constant - (df + d) / 2 * kernel)])
+
+    def log_likelihood(df: float) -> float:
+        widen = df / (df - 2)  # The covariance is this many times the scale matrix.
+        return float(t_log_density(widen * radii, d, df).mean() + d / 2 * np.log(widen))
+
+    return float(max(_DEGREES, key=log_likelihood))
 
 
 def _distances(standardised: Floats, radii: Floats, df: float) -> Floats:
@@ -276,4 +297,5 @@ def _distances(standardised: Floats, radii: Floats, df: float) -> Floats:
             special.fdtr(d, df, radii * widen / d),
         ]
     gaps = np.sort(np.column_stack(levels), axis=0) - ((np.arange(count) + 0.5) / count)[:, None]
-    return np.abs(gaps).max(axis=0) + 0.5 / count  # type: ignore[no-any-return]
+    distances: Floats = np.abs(gaps).max(axis=0) + 0.5 / count
+    return distances

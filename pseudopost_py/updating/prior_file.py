@@ -9,6 +9,7 @@ import numpy as np
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.maps import correlation
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating.moments import Approximation
 from pseudopost_py.updating.prior import ParametricPrior
@@ -111,11 +112,9 @@ def _prior(fields: dict[str, Any]) -> ParametricPrior:
 def _moments(fields: dict[str, Any]) -> Approximation:
     names = _names(fields, "coordinates")
     arrays = {key: _array(fields, key, (len(names),) * n) for key, n in _DIMENSIONS.items()}
-    covariance = arrays["covariance"]
     with np.errstate(all="ignore"):
-        sd = np.sqrt(np.diag(covariance))
-        correlation = covariance / np.outer(sd, sd)
-    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] <= 0:
+        scaled = correlation(arrays["covariance"])
+    if not np.allclose(scaled, scaled.T) or np.linalg.eigvalsh(scaled)[0] <= 0:
         raise InputError("`covariance` is not symmetric and positive definite")
     if any((arrays[key] < 0).any() for key in ("covariance_error", "coskewness_error")):
         raise InputError("a Monte Carlo variance is negative")

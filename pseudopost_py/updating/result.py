@@ -1,73 +1,27 @@
-"""The options that updates and shards have in common, and the posterior that they return."""
+"""`UpdatedPosterior`, and the `Outcome` of a method that it is made from."""
 
-import warnings
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.draws.table import Draws, InMemory
-from pseudopost_py.errors import InputError, check_level, listing
-from pseudopost_py.findings import PseudopostWarning
+from pseudopost_py.draws import Draws, InMemory
+from pseudopost_py.errors import check_count, listing
+from pseudopost_py.findings import Finding, note, warning
+from pseudopost_py.model import Program
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean
-from pseudopost_py.parallel import as_executor
+from pseudopost_py.results import Hash, Options, Posterior
+from pseudopost_py.results.columns import output, reported_by_default
+from pseudopost_py.sampling import Density, Run
 from pseudopost_py.stan.names import Names
-from pseudopost_py.stan.program import Program, row_seeds
-from pseudopost_py.updating.moments import Approximation, inherited_errors
-from pseudopost_py.updating.sampling import Sample, Sampler
-
-DEFAULT_DRAWS = 4000
-LARGE_ERROR = 0.25
-"""An error of the mean, in posterior standard deviations, that calls for a warning."""
-
-_FEWEST_DRAWS = 100
+from pseudopost_py.updating.moments import Approximation, History
+from pseudopost_py.updating.thresholds import FEWEST_DRAWS, LARGE_ERROR
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The user's options, checked."""
-
-    draws: int | None = None
-    params: str | Sequence[str] | None = None
-    name_lli: str | None = "log_lik"
-    ci_level: float = 0.9
-    executor: Executor | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_level(self.ci_level)
-        as_executor(self.executor)
-        if self.draws is not None:
-            check_count("draws", self.draws, _FEWEST_DRAWS)
-        check_count("seed", self.seed, 0)
-
-    def sampler(self, past: Floats | None = None) -> Sampler:
-        """Mix `past` into the seed, so that the errors of chained steps are independent."""
-        salt = 0 if past is None else zlib.crc32(np.ascontiguousarray(past).tobytes())
-        return Sampler(np.random.default_rng([self.seed, salt]), as_executor(self.executor))
-
-    def columns(self, program: Program) -> Ints:
-        """Return the parameters and `params`; by default, everything but `log_lik`."""
-        names = program.names
-        if self.params is not None:
-            return np.union1d(np.arange(len(program.parameters)), names.select(self.params))
-        return np.setdiff1d(np.arange(len(names)), names.variables.get(self.name_lli or "", []))
-
-
-def check_count(option: str, value: object, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"`{option}` must be a whole number of at least {least}, not {value!r}.")
-
-
-class Particles(NamedTuple):
+class WeightedDraws(NamedTuple):
     """Draws of the parameters, and perhaps `lp__`, with unnormalised log weights."""
 
     draws: Draws
@@ -88,109 +42,102 @@ class UpdatedPosterior(Posterior):
         The normal approximations that earlier steps rested on, whose errors remain.
     """
 
-    particles: Particles | None = None
+    particles: WeightedDraws | None = None
     moments: Approximation | None = None
     history: tuple[Approximation, ...] = ()
 
 
-Result = TypeVar("Result", bound=UpdatedPosterior)
+Kind = TypeVar("Kind", bound=UpdatedPosterior)
 
 
 @dataclass
 class Outcome:
-    """Unconstrained draws of a program, and all that a method has to say of them."""
+    """Unconstrained draws of a program, and all that a method has to say of them.
+
+    `lp` is their log density, by which a later update checks its `data`.
+    """
 
     method: str
     program: Program
     u: Floats
     chain_lengths: tuple[int, ...]
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     lp: Floats | None = None
-    particles: Particles | None = None
+    particles: WeightedDraws | None = None
     moments: Approximation | None = None
     history: tuple[Approximation, ...] = ()
 
     @classmethod
-    def sampled(cls, method: str, program: Program, sample: Sample) -> "Outcome":
-        diagnostics = {"divergences": sample.divergences}
-        return cls(
-            method, program, sample.u, sample.chain_lengths, diagnostics, [], sample.problems()
-        )
+    def sampled(cls, method: str, program: Program, run: Run, count: int) -> "Outcome":
+        diagnostics = {"divergences": run.verdict.divergences}
+        return cls(method, program, *run.flat(count), diagnostics, run.findings())
 
-    def errors(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the Monte Carlo error, of all steps so far, and the approximation error."""
-        names = self.program.layout.unconstrained
-        inherited, approximation = inherited_errors(self.history, names, self.u, values)
-        return np.hypot(mcse_mean(values, self.chain_lengths), inherited), approximation
+    @property
+    def inherited(self) -> History:
+        return History.at(self.history, self.program.layout.unconstrained, self.u)
+
+    def relative_errors(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return each mean's Monte Carlo error over all steps, and its bias, in posterior sds."""
+        sd = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+        noise, bias = self.inherited(values)
+        return np.hypot(mcse_mean(values, self.chain_lengths), noise) / sd, bias / sd
 
     def posterior(
         self,
-        kind: type[Result],
-        settings: Settings,
+        kind: type[Kind],
+        options: Options,
+        columns: Ints,
+        title: str,
+        sentences: Sequence[str],
+        inputs: Sequence[Hash],
         origin: str = "update",
-        columns: Ints | None = None,
-    ) -> Result:
-        """Run the program's other blocks on the draws, and put the result together."""
-        columns = settings.columns(self.program) if columns is None else columns
-        names, values = self.program.names.take(columns), self._values(columns, settings)
-        with np.errstate(invalid="ignore", over="ignore"):
-            mcse, approximation = self.errors(values)
-        diagnostics = {**self.diagnostics, "mcse": pd.Series(mcse, list(names))}
+    ) -> Kind:
+        """Run the program's other blocks on the draws, and keep these `columns` of its output."""
+        program, rng = self.program, options.new_sampler(stream_of(self.u[:8])).rng
+        values, findings = output(Density.of(program), self.u, columns, rng)
+        names, own = program.names.take(columns), columns < len(program.parameters)
         if self.history:
-            diagnostics["approximation_error"] = pd.Series(approximation, list(names))
-            own = columns < len(self.program.parameters)
-            self._judge(names, values[:, own], mcse[own], approximation[own])
-        diagnostics["warnings"] = list(self.problems)
+            findings += self._error_findings(names, values[:, own])
+        reported, left_out = (
+            (options.named, []) if options.named else reported_by_default(program, names)
+        )
         return kind(
-            sample=table(names, values, self.lp, self.chain_lengths, self.program.seed, origin),
+            sample=with_lp(names, values, self.lp, self.chain_lengths, program.seed, origin),
+            reported=reported,
             method=self.method,
-            diagnostics=diagnostics,
-            notes=(*self.notes, *self.problems),
-            ci_level=settings.ci_level,
-            seed=settings.seed,
+            diagnostics=self.diagnostics,
+            findings=(*self.findings, *findings, *left_out),
+            title=title,
+            sentences=sentences,
+            inputs=inputs,
+            ci_level=options.ci_level,
+            seed=options.seed,
+            inherited=self.inherited if self.history else None,
             particles=self.particles,
             moments=self.moments,
             history=self.history,
         )
 
-    def warn(self) -> None:
-        """Raise each problem as a warning in the user's code."""
-        for problem in self.problems:
-            warnings.warn(problem, PseudopostWarning, stacklevel=3)
-
-    def _values(self, columns: Ints, settings: Settings) -> Floats:
-        seeds = row_seeds(settings.sampler(self.u[:8]).rng, len(self.u))
-        values = self.program.constrain(self.u, columns, seeds=seeds, strict=False)
-        if (failed := np.isnan(values[:, 0])).any():
-            before = columns < self.program.layout.ends[1]
-            values[np.ix_(failed, before)] = self.program.constrain(
-                self.u[failed], columns[before], strict=False
-            )
-            self.problems.append(
-                f"Stan rejected the generated quantities of {failed.sum()} draws; they are NaN."
-            )
-        return values
-
-    def _judge(self, names: Names, values: Floats, mcse: Floats, approximation: Floats) -> None:
-        sd = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
-        noise, bias = mcse / sd, approximation / sd
-        self.notes.append(
+    def _error_findings(self, names: Names, parameters: Floats) -> list[Finding]:
+        noise, bias = self.relative_errors(parameters)
+        text = (
             f"Errors of the means, over all steps and in standard deviations: at most "
             f"{noise.max():.2f} from Monte Carlo and about {bias.max():.2f} from non-normality."
         )
-        if (large := np.hypot(noise, bias) > LARGE_ERROR).any():
-            moved = listing(names.take(np.flatnonzero(large)), 5)
-            self.problems.append(
-                f"The normal approximation may have moved {moved} by "
-                f"{np.hypot(noise, bias).max():.2g} posterior standard deviations: it fits the "
-                "draws poorly, or is used far out in its tail, or rests on too few draws. See the "
-                "diagnostics `approximation_error` and `mcse`."
+        found, total = [note("errors_of_means", text)], np.hypot(noise, bias)
+        if len(large := np.flatnonzero(total > LARGE_ERROR)):
+            text = (
+                f"The normal approximation may have moved {listing(names.take(large), 5)} by "
+                f"{total.max():.2g} posterior standard deviations: it fits the draws poorly, or is "
+                "used far out in its tail, or rests on too few draws."
             )
+            advice = "See the diagnostics `approximation_error` and `mcse`."
+            found.append(warning("large_approximation_error", text, advice))
+        return found
 
 
-def table(
+def with_lp(
     names: Names,
     values: Floats,
     lp: Floats | None,
@@ -198,7 +145,18 @@ def table(
     seed: int,
     origin: str = "update",
 ) -> Draws:
-    """Return draws that keep their log density, by which a later update checks its `data`."""
+    """Return draws that keep their log density, if it is known."""
     if lp is not None:
         names, values = Names([*names, "lp__"]), np.column_stack([values, lp])
     return Draws(names, InMemory(values), chain_lengths, seed=seed, origin=origin)
+
+
+def draws_wanted(options: Options, default: int) -> int:
+    """Return how many draws a method is to make."""
+    check_count("draws", count := options.draws or default, FEWEST_DRAWS)
+    return count
+
+
+def stream_of(past: Floats) -> int:
+    """Choose a random stream by a step's input, so that chained steps' errors are independent."""
+    return zlib.crc32(np.ascontiguousarray(past).tobytes())

@@ -8,37 +8,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.draws.table import Draws
+from pseudopost_py.draws import Draws, FitLike
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, check_choice, listing
-from pseudopost_py.model.effects import Effects
-from pseudopost_py.model.model import Model, ObservedLike
+from pseudopost_py.findings import note, warn
+from pseudopost_py.model import DataLike, Effects, Model, ModelLike, ObservedLike, Term
 from pseudopost_py.model.pointwise import Declared
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.numerics.importance import k_threshold, psis
 from pseudopost_py.numerics.mcmc import mcse_mean
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.source import ModelLike
-from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.results import Options, Params, SamplerLike, hash_of
+from pseudopost_py.results.columns import kept_columns
+from pseudopost_py.results.result import table_attributes
+from pseudopost_py.sampling import Density, Sampler, Weights
 from pseudopost_py.updating.previous import Previous
-from pseudopost_py.updating.result import Settings, UpdatedPosterior
+from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted
 from pseudopost_py.updating.reweight import Exact
-from pseudopost_py.updating.sampling import Density, Sampler
-
-SENSITIVE = 0.1
-_NEARBY_POWERS = np.array([[0.8], [1.25]])
+from pseudopost_py.updating.thresholds import CONFLICT, NEARBY_POWERS, SENSITIVE
+from pseudopost_py.updating.update import sentences
 
 
 def power_sensitivity(
-    fit: Any,
-    params: str | Sequence[str] | None = None,
+    fit: FitLike,
+    params: Params = None,
     *,
     model: ModelLike | None = None,
     data: DataLike | None = None,
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     name_prior: str = "lprior",
+    progress: bool = True,
 ) -> pd.DataFrame:
     """Measure how much each quantity depends on the prior and on the likelihood, without refitting.
 
@@ -68,24 +66,25 @@ def power_sensitivity(
     >>> pp.power_sensitivity(fit, "alpha", model=model, data=data).diagnosis.tolist()
     ['']
     """
-    previous = Previous.of(fit)
-    draws, notes = previous.draws, []
+    options, previous = Options(params, progress=progress), Previous.of(fit)
+    draws, findings = previous.draws, list(previous.draws.findings)
     if model is None:
         prior, likelihood = (_saved_total(draws, name) for name in (name_prior, name_lli))
         default = [name for name in draws.variables if name not in (name_prior, name_lli)]
     else:
         with (
-            single_threaded_blas(),
+            options.working("Power-scaling"),
             Model.open(model, data, draws.seed, observed, name_lli) as opened,
         ):
-            program, sampler = opened.program, Settings().sampler()
+            program, sampler = opened.program, options.new_sampler()
             exact = Exact(previous, program, sampler)
             u = exact.u if previous.particles.draws is draws else unconstrain_draws(program, draws)
             opened.near(u)
-            likelihood = _values(opened.checked().term(opened.likelihood), u, sampler)
+            likelihood = Density([opened.checked().term(opened.likelihood)]).log_density(u)
             prior = _log_prior(opened, name_prior, u, sampler)[0]
-            default, notes = list(program.parameters.variables), [opened.summary()]
-    frame = draws.frame(default if params is None else params)
+            default = list(program.parameters.variables)
+            findings += [*exact.findings, note("reading", opened.summary())]
+    frame = draws.frame(options.named or default)
     values, table = frame.to_numpy(), pd.DataFrame({"param": frame.columns})
     errors = {}
     for name, density in ("prior", prior), ("likelihood", likelihood):
@@ -93,9 +92,11 @@ def power_sensitivity(
         table[f"{name}_mean"], table[f"{name}_sd"] = slopes
     table["mcse"] = errors["prior"].max(axis=0)
     for name, density in ("prior", prior), ("likelihood", likelihood):
-        table[f"{name}_k"] = psis((_NEARBY_POWERS - 1) * density).k.max()
+        weights = Weights.of(np.outer(np.subtract(NEARBY_POWERS, 1), density))
+        table[f"{name}_k"] = weights.k.max()
     table["diagnosis"] = _diagnosis(table, errors["prior"], errors["likelihood"])
-    table.attrs.update(k_threshold=k_threshold(len(values)), notes=notes)
+    table.attrs.update(k_threshold=weights.threshold, **table_attributes(findings))
+    warn(findings)
     return table
 
 
@@ -108,6 +109,7 @@ def _slopes(values: Floats, density: Floats, chain_lengths: Sequence[int]) -> tu
 
 
 def _diagnosis(table: pd.DataFrame, prior_error: Floats, likelihood_error: Floats) -> Any:
+    """Judge each slope by its size less two Monte Carlo errors."""
     prior = np.abs(table[["prior_mean", "prior_sd"]].to_numpy().T) - 2 * prior_error
     likelihood = (
         np.abs(table[["likelihood_mean", "likelihood_sd"]].to_numpy().T) - 2 * likelihood_error
@@ -115,7 +117,7 @@ def _diagnosis(table: pd.DataFrame, prior_error: Floats, likelihood_error: Float
     matters = (prior > SENSITIVE).any(axis=0)
     # In a normal model where the prior holds a share s, prior_mean has variance s (1 − s) ≤ ¼.
     share = np.clip(-2 * table.prior_sd.to_numpy(), 0.01, 0.99)
-    opposed = np.minimum(prior[0], likelihood[0]) > 2.5 * np.sqrt(share * (1 - share))
+    opposed = np.minimum(prior[0], likelihood[0]) > CONFLICT * np.sqrt(share * (1 - share))
     opposed &= (table.prior_mean * table.likelihood_mean < 0).to_numpy()
     return np.select(
         [opposed, matters & (likelihood < SENSITIVE).all(axis=0), matters],
@@ -132,10 +134,6 @@ def _saved_total(draws: Draws, name: str | None) -> Floats:
         )
     blocks = draws.store.blocks(draws.names.variables[name])
     return np.concatenate([block.sum(axis=1) for block in blocks])
-
-
-def _values(term: Term, u: Floats, sampler: Sampler) -> Floats:
-    return sampler.rows(Density(Target([term])).at, u)
 
 
 def _log_prior(
@@ -156,11 +154,11 @@ def _log_prior(
     else:
         effects = Effects(model)
         prior &= ~effects.densities_of(effects.random())
-    return _values(term := model.term(prior), u, sampler), term
+    return sampler.map(Density([term := model.term(prior)]).log_density, u), term
 
 
 def power_scale(
-    fit: Any,
+    fit: FitLike,
     *,
     model: ModelLike,
     data: DataLike,
@@ -168,12 +166,14 @@ def power_scale(
     likelihood: float = 1.0,
     method: str = "auto",
     draws: int | None = None,
-    params: str | Sequence[str] | None = None,
+    params: Params = None,
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     name_prior: str = "lprior",
     ci_level: float = 0.90,
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> UpdatedPosterior:
     """Return the posterior with the prior and the likelihood raised to the given powers.
@@ -193,37 +193,46 @@ def power_scale(
     for name, power in ("prior", prior), ("likelihood", likelihood):
         if not isinstance(power, Real) or not 0 < float(power) < np.inf:
             raise InputError(f"The power `{name}` must be a positive number, not {power!r}.")
-    settings, previous = (
-        Settings(draws, params, name_lli, ci_level, executor, seed),
-        Previous.of(fit),
-    )
-    stan_seed = previous.draws.seed
-    with single_threaded_blas(), Model.open(model, data, stan_seed, observed, name_lli) as opened:
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
+    previous, nuts = Previous.of(fit), options.new_sampler()
+    count = draws_wanted(options, len(previous.draws))
+    with (
+        options.working("Power-scaling"),
+        Model.open(model, data, previous.draws.seed, observed, name_lli) as opened,
+    ):
         program = opened.program
-        exact = Exact(previous, program, sampler := settings.sampler())
+        columns, exact = (
+            kept_columns(program, options.named, name_lli),
+            Exact(previous, program, nuts),
+        )
         opened.near(exact.u[np.isfinite(previous.particles.log_weights)])
         fitted, scaled = opened.checked().term(opened.likelihood), []
         if prior != 1:
-            scaled.append((prior - 1, *_log_prior(opened, name_prior, exact.u, sampler)))
+            scaled.append((prior - 1, *_log_prior(opened, name_prior, exact.u, nuts)))
         if likelihood != 1:
-            scaled.append((likelihood - 1, _values(fitted, exact.u, sampler), fitted))
-        weights = exact.times(
-            sum((by * values for by, values, _ in scaled), np.zeros(len(exact.u)))
-        )
+            scaled.append((likelihood - 1, exact.log_density(fitted), fitted))
+        weighted = exact.times(sum((by * each for by, each, _ in scaled), np.zeros(len(exact.u))))
         change = [term._replace(weight=by) for by, _, term in scaled if term]
-        count = draws or len(previous.draws)
         if len(change) == len(scaled):
-            outcome = exact.update(weights, change, program, method, count)
+            outcome = exact.update(weighted, change, program, method, count)
         elif method == "smc":
             raise InputError(
                 f"Moving the draws needs the prior's terms, but `{name_prior}` is never added to "
                 "the target. Give `name_prior` a name that the program does not have."
             )
         else:
-            outcome = weights.resampled(
-                program, count, sampler, "Choose a power nearer 1, or refit."
-            )
-        outcome.notes.append(opened.summary())
-        result = outcome.posterior(UpdatedPosterior, settings)
-    outcome.warn()
+            outcome = weighted.resampled(program, count, nuts, "Choose a power nearer 1, or refit.")
+        powers = f"the prior to the power {prior:g} and the likelihood to the power {likelihood:g}"
+        outcome.findings += [
+            note("powers", f"This has {powers}."),
+            note("reading", opened.summary()),
+        ]
+        outcome.findings += previous.findings(parameters := list(program.parameters.variables))
+        outcome.diagnostics |= {"prior_power": prior, "likelihood_power": likelihood}
+        said = [f"We raised {powers}.", *sentences(outcome)]
+        inputs = [hash_of("model", program.source), hash_of("data", program)]
+        inputs.append(previous.hash(parameters))
+        title = "Power-scaled posterior"
+        result = outcome.posterior(UpdatedPosterior, options, columns, title, said, inputs)
+    warn(result.findings)
     return result

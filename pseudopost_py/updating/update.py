@@ -4,28 +4,34 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
 
-from pseudopost_py.draws import Draws
-from pseudopost_py.errors import InputError, check_choice, listing
-from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.sharing import Shared, SharedLike
-from pseudopost_py.numerics.blas import single_threaded_blas
-from pseudopost_py.stan.data import DataLike
-from pseudopost_py.stan.source import ModelLike
+from pseudopost_py.draws import Draws, FitLike
+from pseudopost_py.errors import InputError, check_choice, listing, option
+from pseudopost_py.findings import note, warn
+from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, Shared, SharedLike
+from pseudopost_py.results import PSIS, Options, Params, SamplerLike, hash_of
+from pseudopost_py.results.columns import kept_columns
+from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.updating.all_data import enlarged_update
 from pseudopost_py.updating.new_data import NewBatch, normal_update
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, check_family
 from pseudopost_py.updating.prior_file import load_prior
-from pseudopost_py.updating.result import DEFAULT_DRAWS, Settings, UpdatedPosterior
+from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted, stream_of
 from pseudopost_py.updating.reweight import Exact
 
-METHODS = ("auto", "psis", "smc", "normal", "refit")
+METHODS = {
+    "psis": f"by {PSIS} of the draws of an earlier fit",
+    "smc": "from the draws of an earlier fit by sequential Monte Carlo ($delmoral2006), with "
+    "tempering, resampling and gradient-based moves",
+    "normal": "by fitting the new data alone, with a parametric approximation to the earlier "
+    "posterior, on the unconstrained scale, as the prior",
+    "refit": "by sampling on all the data, starting from the draws of an earlier fit",
+}
 
 
 def update_posterior(
-    fit: Any,
+    fit: FitLike,
     *,
     model: ModelLike,
     data: DataLike | None = None,
@@ -37,10 +43,12 @@ def update_posterior(
     family: str = "normal",
     df: float | None = None,
     draws: int | None = None,
-    params: str | Sequence[str] | None = None,
+    params: Params = None,
     name_lli: str | None = "log_lik",
     ci_level: float = 0.90,
     executor: Executor | None = None,
+    sampler: SamplerLike = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> UpdatedPosterior:
     """Update a posterior with new data, without fitting everything again.
@@ -67,14 +75,11 @@ def update_posterior(
         from them, for `all_data` that add parameters. `"auto"` takes the first that is right.
     family, df
         The parametric prior's; see `fit_prior`.
-    draws
-        How many to return. Default: as many as the fit has.
-    params
-        What to report besides the parameters block. Default: everything but `log_lik`.
     name_lli
         The variable with each unit's log-likelihood, if there is one; `None` leaves it unchecked.
-    executor
-        Where to evaluate and sample. Default: this machine's cores.
+        It is kept in `draws` only if `params` names it.
+    params, draws, ci_level, executor, sampler, progress, seed
+        The shared options; see `Result`. `draws` defaults to as many as the fit has.
 
     Returns
     -------
@@ -91,51 +96,66 @@ def update_posterior(
     >>> pp.update_posterior(fit, model=model, new_data=new).method
     'psis'
     """
-    check_choice("method", method, METHODS)
+    check_choice("method", method, ("auto", *METHODS))
     check_family(family, df)
-    settings = Settings(draws, params, name_lli, ci_level, executor, seed)
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
     if (all_data is None) == (new_data is None) or (all_data is not None and data is None):
         raise InputError("Pass `data` (what the fit saw) with `all_data`, or pass `new_data`.")
     if method == "refit" and all_data is None:
-        raise InputError('`method="refit"` takes `data` and `all_data`.')
+        raise InputError(f"{option('method', 'refit')} takes `data` and `all_data`.")
     if isinstance(fit, str | os.PathLike) and os.fspath(fit).lower().endswith(".json"):
         fit = load_prior(fit)
     if isinstance(fit, ParametricPrior):
         _check_prior_call(fit, all_data, shared, method)
         if family == "t" and (fit.family != "t" or df not in (None, fit.df)):
             raise InputError("A parametric prior keeps the `family` and `df` given to `fit_prior`.")
-    previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
-    latest = new_data if all_data is None else all_data
-    about = "`new_data`" if all_data is None else "`all_data`"
-    stan_seed = previous.draws.seed if previous else None
-    with (
-        single_threaded_blas(),
-        Model.open(model, latest, stan_seed, observed, name_lli, about) as opened,
-    ):
-        program = opened.program
-        settings.columns(program)  # A wrong name is refused before the work.
-        if previous is None:
-            chosen, sampler = _covered(opened, fit), settings.sampler(fit.mean)
-            outcome = normal_update(fit, chosen, draws or DEFAULT_DRAWS, sampler)
-        else:
-            chosen, count = Shared(opened, shared), draws or len(previous.draws)
-            old = None if data is None else opened.on(data, "`data`")
-            sampler = settings.sampler(previous.signature(chosen.variables))
-            if old and all_data is not None:
-                outcome = enlarged_update(
-                    Exact(previous, old.program, sampler), program, method, count
-                )
+    about, latest = ("new_data", new_data) if all_data is None else ("all_data", all_data)
+    with options.working("Updating"):
+        previous = None if isinstance(fit, ParametricPrior) else Previous.of(fit)
+        count = draws_wanted(options, len(previous.draws) if previous else DEFAULT_DRAWS)
+        stan_seed = previous.draws.seed if previous else None
+        with Model.open(model, latest, stan_seed, observed, name_lli, f"`{about}`") as opened:
+            program = opened.program
+            columns = kept_columns(program, options.named, name_lli)
+            inputs = [hash_of("model", program.source), hash_of(about.replace("_", " "), program)]
+            if previous is None:
+                chosen, nuts = _covered(opened, fit), options.new_sampler(stream_of(fit.mean))
+                outcome = normal_update(fit, chosen, count, nuts)
+                inputs += fit.hashes()
             else:
-                batch = NewBatch(previous, chosen, old, family, df, count, sampler)
-                outcome = batch.update(method, declared=shared is not None)
-            if outcome.method != "refit":
-                outcome.problems += previous.problems(chosen.variables)
-        outcome.notes += [opened.summary()] if all_data is None else []
-        result = outcome.posterior(UpdatedPosterior, settings)
+                chosen, old = (
+                    Shared(opened, shared),
+                    None if data is None else opened.on(data, "`data`"),
+                )
+                nuts = options.new_sampler(stream_of(previous.values(chosen.variables[:1])))
+                if old and all_data is not None:
+                    outcome = enlarged_update(
+                        Exact(previous, old.program, nuts), program, method, count
+                    )
+                else:
+                    batch = NewBatch(previous, chosen, old, family, df, count, nuts)
+                    outcome = batch.update(method, declared=shared is not None)
+                outcome.findings += (
+                    [] if outcome.method == "refit" else previous.findings(chosen.variables)
+                )
+                inputs += [hash_of("data", old.program)] if old else []
+                inputs += [previous.hash(chosen.variables)]
+            outcome.findings += [note("reading", opened.summary())] if all_data is None else []
+            result = outcome.posterior(
+                UpdatedPosterior, options, columns, "Updated posterior", sentences(outcome), inputs
+            )
     if previous:
         result.sample = _labelled(result.sample, previous.draws, chosen.variables)
-    outcome.warn()
+    warn(result.findings)
     return result
+
+
+def sentences(outcome: Outcome) -> list[str]:
+    """Say for a paper how the draws were made."""
+    said = [f"The posterior was obtained {METHODS[outcome.method]}."]
+    if outcome.method == "psis":
+        said.append(f"The Pareto k of the weights was {outcome.diagnostics['pareto_k']:.2f}.")
+    return said
 
 
 def _labelled(new: Draws, old: Draws, shared: Sequence[str]) -> Draws:
@@ -159,8 +179,9 @@ def _check_prior_call(
     prior: ParametricPrior, all_data: DataLike | None, shared: SharedLike, method: str
 ) -> None:
     if all_data is not None or method not in ("auto", "normal"):
-        raise InputError('A parametric prior has no draws: use `new_data` and `method="normal"`.')
-    if shared is not None and set([shared] if isinstance(shared, str) else shared) != set(
-        prior.shared
-    ):
+        raise InputError(
+            f"A parametric prior has no draws: use `new_data` and {option('method', 'normal')}."
+        )
+    named = [shared] if isinstance(shared, str) else shared
+    if named is not None and set(named) != set(prior.shared):
         raise InputError(f"The prior covers {listing(prior.shared)}; leave `shared` out.")

@@ -132,7 +132,7 @@ def test_the_grid_computes_each_piece_once(ptsd, monkeypatch):
     from pseudopost_py.numerics.derivatives import Surface
 
     calls = []
-    for owner, name in (Loss, "scores"), (Surface, "curvature"):
+    for owner, name in (Loss, "scores"), (Surface, "climb"):
         original = getattr(owner, name)
         counted = lambda self, z, f=original, name=name: calls.append(name) or f(self, z)  # noqa: E731
         monkeypatch.setattr(owner, name, counted)
@@ -145,7 +145,7 @@ def test_the_grid_computes_each_piece_once(ptsd, monkeypatch):
             ci=["quantile", "wald"],
             score_draws=10,
         )
-    assert calls.count("curvature") == 2
+    assert calls.count("climb") == 2
     assert calls.count("scores") == 3 + 10
 
 

@@ -126,7 +126,10 @@ def test_bounds(words):
 )
 def test_every_keyword_argument_is_an_option(command, functions):
     keywords = {name for function in functions for name in signature(function).parameters}
-    assert keywords - set(vars(parse([command, "x", "--model", "m"]))) <= {"dependence", "executor"}
+    if "sampler" in keywords:
+        keywords |= {"chains", "iter_warmup", "adapt_delta", "max_treedepth", "inits"}
+    otherwise = {"dependence", "executor", "sampler", "progress"}  # The last is `--quiet`.
+    assert keywords - set(vars(parse([command, "x", "--model", "m"]))) <= otherwise
 
 
 def test_the_extension_picks_the_format(run):

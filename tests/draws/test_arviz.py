@@ -147,7 +147,7 @@ def test_two_subsets_of_one_dimension_stay_apart():
 def test_chains_of_unequal_length_lose_no_draw():
     sample = replace(as_draws(TABLE[NAMES]), chain_lengths=(250, 150), origin="update")
     with pytest.warns(pp.PseudopostWarning, match="end in NaN"):
-        export = pp.to_arviz(pp.Posterior(sample=sample, method="m", diagnostics={}))
+        export = pp.to_arviz(sample)
     B = export.posterior["B"].to_numpy()
     assert_array_equal(B[0], MATRIX[:250])
     assert_array_equal(B[1, :150], MATRIX[250:])

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import pseudopost_py as pp
 from pseudopost_py.draws.unconstrain import unconstrain_rounded
-from pseudopost_py.model.identity import jittered
+from pseudopost_py.model.identity import rounded_again
 from pseudopost_py.stan.program import Program
 
 DATA = {"n": 1, "spheres": 0, "floor_at": 0.123456789, "sd": 1, "y": np.zeros((1, 24))}
@@ -31,7 +31,7 @@ def test_values_rounded_onto_or_past_an_edge_are_recovered(program, name, elemen
     u = np.random.default_rng(0).normal(0, 0.5, (200, program.size))
     u[::2, program.layout.unconstrained.variables[name][element]] = far
     rounded = six_figures(program.constrain(u))
-    for recovered in unconstrain_rounded(program, rounded), jittered(program, rounded):
+    for recovered in unconstrain_rounded(program, rounded), rounded_again(program, rounded):
         assert_allclose(program.constrain(recovered), rounded, rtol=3e-5, atol=3e-5)
 
 

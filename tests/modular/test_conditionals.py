@@ -7,11 +7,12 @@ from scipy import special, stats
 
 import pseudopost_py as pp
 from pseudopost_py.draws import as_draws
-from pseudopost_py.modular.diagnosis import problems
+from pseudopost_py.model import load_program
+from pseudopost_py.modular.diagnosis import reasons_for_distrust
 from pseudopost_py.modular.inner import draw_all
 from pseudopost_py.modular.plan import make_plan
 from pseudopost_py.modular.sharing import condition_on
-from pseudopost_py.stan.program import Program
+from pseudopost_py.results import Options
 
 
 def cut(data, upstream=None, **options):
@@ -136,13 +137,25 @@ def test_too_many_parameters_for_a_hessian_are_refused_at_once():
         cut(shape_data(1, d=501), method="laplace")
 
 
-def test_chains_that_are_too_short_are_seen_and_lengthened():
+def far_out(monkeypatch, extensions):
     """Start every chain far out, with a plan that gives it no time to come back."""
-    rng, phi = np.random.default_rng(0), as_draws(normal_phi(1000, sd=1e-6))
-    with Program(program("shapes"), shape_data(3, a=4, d=2)) as module_two:
+    monkeypatch.setattr("pseudopost_py.modular.thresholds.MOST_EXTENSIONS", extensions)
+    sampler, phi = Options().new_sampler(), as_draws(normal_phi(1000, sd=1e-6))
+    with load_program(program("shapes"), shape_data(3, a=4, d=2)) as module_two:
         rows = condition_on(module_two, phi, ["phi"])
-        plan = make_plan(rows, "mcmc", rng)
-        tuning = plan.tuning._replace(starts=plan.tuning.starts + 30, warmup=0, length=6)
-        inner, final = draw_all(rows, plan._replace(anchors=None, tuning=tuning), 1, rng, None)
-    assert final.tuning.length > 6
-    assert problems(inner, final) or stats.kstest(inner.eta.ravel(), stats.t(4).cdf).pvalue > 1e-5
+        plan = make_plan(rows, "mcmc", sampler)
+        chains = plan.chains._replace(starts=plan.chains.starts + 30, warmup=0, length=4)
+        return draw_all(rows, plan._replace(anchors=None, chains=chains), 1, sampler)
+
+
+def test_chains_that_are_too_short_are_lengthened(monkeypatch):
+    inner, final = far_out(monkeypatch, 2)
+    assert final.chains.length > 4
+    assert reasons_for_distrust(inner, final) == []
+    assert stats.kstest(inner.eta.ravel(), stats.t(4).cdf).pvalue > 1e-5
+
+
+def test_chains_that_stay_too_short_are_reported(monkeypatch):
+    inner, final = far_out(monkeypatch, 0)
+    assert [each.code for each in reasons_for_distrust(inner, final)] == ["drifting_chains"]
+    assert stats.kstest(inner.eta.ravel(), stats.t(4).cdf).pvalue < 1e-5

@@ -2,6 +2,7 @@ import base64
 import pickle
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
@@ -10,8 +11,8 @@ import pytest
 from fits import fitted
 
 import pseudopost_py as pp
-from pseudopost_py.report import figures, methods, references
-from pseudopost_py.report.provenance import hash_of
+from pseudopost_py.report import figures, references
+from pseudopost_py.results import hash_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::pseudopost_py.PseudopostWarning")
 
@@ -113,9 +114,13 @@ def test_panels_split_by_number_and_by_scale(result):
     assert [len(names) for names in figures._panels(table)] == [1, 1, 35, 35]
 
 
-def test_every_citation_has_its_reference():
-    text = " ".join([*methods.ESTIMATORS.values(), *methods._UPDATES.values(), methods.STAN])
-    assert len(references.cited_in(text)) == len(re.findall(r", \d{4}", text)) == 9
+def test_every_citation_has_its_reference_and_every_reference_is_cited():
+    source = "".join(file.read_text("utf-8") for file in Path(pp.__file__).parent.rglob("*.py"))
+    keys = set(re.findall(r"\$([a-z]+\d{4}|lai)\b", source))
+    assert keys == set(references._WORKS)
+    text, works = references.with_citations("As in ($shaby2014; $binder1983).")
+    assert text == "As in (Shaby, 2014; Binder, 1983)."
+    assert [work[:6] for work in works] == ["Binder", "Shaby,"]
 
 
 def test_modular_results(report):
@@ -151,6 +156,6 @@ def test_tables_checks_and_other_things(report, result, draws):
     assert "deff" in report(result.design_effects()).text
     assert "A check failed" in report(pp.check_pl_requirements(draws, name_lli="nope")).text
     pointwise = result.table[["est"]].set_axis(["elpd"], axis=1).assign(refit=False)
-    assert "Bürkner, P.-C." in report(pp.FutureValidation(pointwise, 1, 0.1)).text
+    assert "Bürkner, P.-C." in report(pp.FutureValidation(pointwise, 1, 0.1, (), (), 0)).text
     with pytest.raises(pp.InputError, match="Cannot report on a dict"):
         report(draws)

@@ -41,12 +41,9 @@ def test_influence_names_the_outlier(result):
     assert text.xy[1] == pytest.approx(20 / 200 / result.table["se"][0], rel=0.15)
 
 
-def test_a_large_result_gives_the_same_influences(result, monkeypatch):
-    whole = pp.plot_influence(result, "mu[2]").collections[0].get_offsets()
-    monkeypatch.setattr("pseudopost_py.report.plots._MOST_HELD", 0)
-    np.testing.assert_allclose(
-        pp.plot_influence(result, "mu[2]").collections[0].get_offsets(), whole
-    )
+def test_the_influences_on_one_scalar_are_its_column_of_all(result):
+    plotted = pp.plot_influence(result, "mu[2]").collections[0].get_offsets()[:, 1]
+    np.testing.assert_allclose(plotted * result.table["se"][1], result.influence()["mu[2]"])
 
 
 def edges(ax):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pseudopost_py as pp
-from pseudopost_py.display import number
+from pseudopost_py.results.display import number
 
 EXTREME = pd.DataFrame({"param": list("abcd"), "est": [1 / 3, 1.234567890123e-40, np.nan, -np.inf]})
 

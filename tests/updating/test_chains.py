@@ -133,13 +133,17 @@ def test_local_parameters_keep_their_jacobian_and_shared_ones_lose_it(changes):
 
     from pseudopost_py.model.model import Model
     from pseudopost_py.model.sharing import Shared
+    from pseudopost_py.results import Options
     from pseudopost_py.updating.batch import Batch
 
     data = groups_data(3, 0, **changes)
     with Model.open(model("groups"), data) as opened:
-        batch, program = Batch(Shared(opened, ["mu", "tau", "p"])), opened.program
+        batch, program = (
+            Batch(Shared(opened, ["mu", "tau", "p"]), Options().new_sampler()),
+            opened.program,
+        )
         u = np.random.default_rng(0).normal(size=(5, program.size))
-        found = batch.density(prior=True).at(u) - batch.density().at(u)
+        found = batch.density(prior=True).log_density(u) - batch.density().log_density(u)
         values = dict(zip(program.parameters, program.constrain(u).T, strict=True))
     mu, tau, p = values["mu"], values["tau"], values.get("p[1]", 0.5)
     prior = -(mu**2) / 2 - 2 * np.log(tau) ** 2 + np.log1p(-tau / data["tau_max"])

@@ -9,7 +9,7 @@ import pytest
 from updating.cases import assert_exact, conjugate_data, model
 
 import pseudopost_py as pp
-from pseudopost_py.parallel import run_tasks
+from pseudopost_py.sampling.parallel import run_tasks
 
 distributed = pytest.importorskip("distributed")
 DATA = conjugate_data(600)

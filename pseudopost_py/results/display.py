@@ -7,9 +7,18 @@ from html import escape
 
 import pandas as pd
 
-_IN_UNITS_OF_SE = ("est", "se", "lo", "hi", "naive_se", "mcse", "approximation_error")
+_IN_UNITS_OF_SE = (
+    "est",
+    "se",
+    "lo",
+    "hi",
+    "naive_se",
+    "mcse_est",
+    "mcse_se",
+    "approximation_error",
+)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_MOST_ROWS = 40
+_MOST_ROWS = 40  # About what a terminal shows at once.
 
 
 def one_line(label: object) -> str:
@@ -37,7 +46,12 @@ def with_labels(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def cells(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
-    """Return `table` as rounded strings, without a `flag` column that is empty."""
+    """Return `table` as rounded strings, without a `flag` column that is empty.
+
+    An adjustment's `mcse` is headed `mcse_se`, since elsewhere that name means the error of `est`.
+    """
+    if "naive_se" in table:
+        table = table.rename(columns={"mcse": "mcse_se"})
     if "flag" in table and not table["flag"].fillna("").any():
         table = table.drop(columns="flag")
     shown = {}
@@ -54,7 +68,7 @@ def cells(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
 
 def alignments(table: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
     """Return `"right"` for each numeric column of `table` that is `shown`, else `"left"`."""
-    numeric = set(map(one_line, table.select_dtypes("number").columns))
+    numeric = {"mcse_se", *map(one_line, table.select_dtypes("number").columns)}
     return ["right" if name in numeric else "left" for name in shown.columns]
 
 

@@ -1,4 +1,4 @@
-"""Damped Newton's method on many log densities at once."""
+"""Damped Newton's method, for one log density or for many at once."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,15 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.maps import whitened
 
 Gradient = Callable[[Ints, Floats], tuple[Floats, Floats]]
 """Takes m problems' numbers and (m, k, d) points; gives (m, k) values and (m, k, d) gradients."""
 
-_STEP = 1e-4  # In standard deviations of the latest fit.
-_SETTLED = 0.03
-_MOST_GROWTH = 1e3
-_WORST_CONDITION = 1e10
-_BACKTRACKS = 24
+# Lengths are in standard deviations of the latest normal fit.
+NEAR_ENOUGH = 0.03  # The default distance from the mode; one last step follows.
+_STEP = 1e-4  # of the forward differences that give the Hessian
+_SHORT_STEP = 1e-2  # Below this a step gains too little for noise in the density to confirm it.
+_SETTLED_CURVATURE = 0.3  # The most that a whitened Hessian's entries may differ from the last's.
+_MOST_GROWTH = 1e3  # of a standard deviation in one iteration, so that a flat spot can be left
+_LOST = 1e30  # A standard deviation past this, or below its inverse, is no mode's.
+_WORST_CONDITION = 1e10  # of the root; beyond it a ridge is flat but for rounding
+_LEAST_GAIN = 0.1  # Armijo's condition: the share of the predicted gain that a step must make.
+_SHRINKAGES = (2, 2, 2, *[8] * 21)  # of a failed step: gently at first, then by magnitudes
 
 
 class Modes(NamedTuple):
@@ -28,13 +34,23 @@ class Modes(NamedTuple):
     def take(self, index: Ints | tuple[Ints, Ints]) -> "Modes":
         return Modes(self.point[index], self.root[index], self.height[index], self.found[index])
 
+    def whitened(self, points: Floats) -> Floats:
+        """Return (..., k, d) points in standard deviations from their (..., d) modes."""
+        return whitened(points, self.point, self.root)
+
     def log_mass(self) -> Floats:
         """Return Laplace's approximation to the log of the integral; −inf without a mode."""
         volume = np.linalg.slogdet(self.root)[1] + self.point.shape[-1] / 2 * np.log(2 * np.pi)
         return np.where(self.found, self.height + volume, -np.inf)
 
 
-def newton(gradient: Gradient, starts: Floats, roots: Floats, iterations: int = 50) -> Modes:
+def newton(
+    gradient: Gradient,
+    starts: Floats,
+    roots: Floats,
+    iterations: int = 50,
+    tolerance: float = NEAR_ENOUGH,
+) -> Modes:
     """Climb from (n, d) `starts`, with (n, d, d) `roots` as first guesses of the spread.
 
     Each Hessian is differenced in the coordinates that the previous one whitened, so the result
@@ -51,14 +67,14 @@ def newton(gradient: Gradient, starts: Floats, roots: Floats, iterations: int = 
             if not len(active):
                 break
             # A step costs one gradient and a Hessian d of them, so each Hessian serves several.
-            for _ in range(1 + min(size // 2, 4)):
-                state.step(active)
+            for _ in range(1 + min(size // 2, max(4, size // 12))):
+                state.step(active, tolerance / 3)
             change = state.rewhiten(active)
-            found[active] = (change < 0.3) & (state.distance(active) < _SETTLED)
+            found[active] = (change < _SETTLED_CURVATURE) & (state.distance(active) < tolerance)
             active = active[~found[active] & np.isfinite(change)]
-        state.step(np.flatnonzero(found), least=1e-6)
+        state.step(np.flatnonzero(found), 1e-6)
         if found.any():
-            found[found] = state.genuine(np.flatnonzero(found))
+            found[found] = state.has_real_curvature(np.flatnonzero(found))
     return Modes(state.point, state.root, state.height, found)
 
 
@@ -80,26 +96,27 @@ class _Ascent(NamedTuple):
         length: Floats = np.linalg.norm(self.whitened_slope(rows), axis=1)
         return length
 
-    def step(self, rows: Ints, least: float = _SETTLED / 3) -> None:
+    def step(self, rows: Ints, least: float) -> None:
         """Take Newton's step where it is longer than `least`, shortened until it gains enough."""
         rows = rows[self.distance(rows) > least]
         slope = self.whitened_slope(rows)
         move, gain = (self.root[rows] @ slope[..., None])[..., 0], (slope**2).sum(axis=1)
-        for attempt in range(_BACKTRACKS):
+        short = gain < _SHORT_STEP**2
+        for shrink in _SHRINKAGES:
             if not len(rows):
                 return
             trial = self.point[rows] + move
             values, slopes = (out[:, 0] for out in self.gradient(rows, trial[:, None]))
             rounding = 1e-13 * np.abs(self.height[rows])
             good = np.isfinite(values) & np.isfinite(slopes).all(axis=1)
-            good &= values >= self.height[rows] + 0.1 * gain - rounding
+            good &= short | (values >= self.height[rows] + _LEAST_GAIN * gain - rounding)
             moved = rows[good]
             self.point[moved], self.height[moved] = trial[good], values[good]
             self.slope[moved] = slopes[good]
-            shrink = 2 if attempt < 3 else 8
             rows, move, gain = rows[~good], move[~good] / shrink, gain[~good] / shrink
+            short = short[~good]
 
-    def genuine(self, rows: Ints) -> Bools:
+    def has_real_curvature(self, rows: Ints) -> Bools:
         """Say whether the curvature is real, and not an artefact of differencing.
 
         On a flat ridge, rounding error at last passes for curvature. On a plateau or at a kink the
@@ -126,7 +143,7 @@ class _Ascent(NamedTuple):
         self.root[rows] = root = root @ factor
         change = np.where(definite, np.abs(curvature - identity).max(axis=(1, 2)), 1.0)
         reach = np.abs(root).max(axis=(1, 2))
-        return np.where((reach > 1e-30) & (reach < 1e30), change, np.nan)
+        return np.where((reach > 1 / _LOST) & (reach < _LOST), change, np.nan)
 
 
 def _inverse_root(curvature: Floats) -> tuple[Floats, Bools]:

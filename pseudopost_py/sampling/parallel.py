@@ -2,19 +2,19 @@
 
 import pickle
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from pseudopost_py.errors import ComputationError, InputError, StanError
 from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.progress import stage
 from pseudopost_py.stan.workers import Allowance, cores
 
 Task = TypeVar("Task")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
-_QUIET_SECONDS = 5.0
 _allowances: dict[str, Allowance] = {}
 
 
@@ -30,26 +30,13 @@ def as_executor(executor: object) -> Executor | None:
     )
 
 
-@contextmanager
-def progress_bar(label: str | None, total: int | None) -> Iterator[Callable[[int], object]]:
-    """Yield a function that counts finished work; a bar shows on stderr once the run is long."""
-    if label is None:
-        yield lambda _: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc=label, total=total, delay=_QUIET_SECONDS, mininterval=1, leave=False) as bar:
-        yield bar.update
-
-
 def run_tasks(
-    function: Callable[[Task], Result],
+    function: Callable[[Task], Output],
     tasks: Sequence[Task],
     *,
     executor: Executor | None = None,
-    name: str | Sequence[str] = "Task",
-    progress: str | None = None,
-) -> list[Result]:
+    name: str = "Task",
+) -> list[Output]:
     """Return `function(task)` for each task, in order.
 
     The function and the tasks must pickle. Each task gets its own copy of them, so programs in it
@@ -59,9 +46,7 @@ def run_tasks(
     Parameters
     ----------
     name
-        What a task is called in errors, such as `"Shard"`, or one full name a task.
-    progress
-        The label of a bar that long runs show on stderr.
+        What a task is called in errors and in the progress line, such as `"Shard"`.
 
     Raises
     ------
@@ -69,14 +54,13 @@ def run_tasks(
         Naming the task that failed. The others are then cancelled, as they are on Ctrl-C.
     """
     executor, count = as_executor(executor), len(tasks)
-    names = [f"{name} {i + 1} of {count}" for i in range(count)] if isinstance(name, str) else name
     threads = max(1, min(cores(), count))
     token, allowance = uuid.uuid4().hex, Allowance(1 if executor else cores() // threads)
-    futures: dict[Future[Result], int] = {}
-    results: dict[int, Result] = {}
+    futures: dict[Future[Output], int] = {}
+    results: dict[int, Output] = {}
     with ExitStack() as stack:
         runner = executor or stack.enter_context(ThreadPoolExecutor(threads))
-        advance = stack.enter_context(progress_bar(progress, count))
+        advance = stack.enter_context(stage(name, count))
         _allowances[token] = allowance
         index = 0
         try:
@@ -88,7 +72,7 @@ def run_tasks(
                 results[index] = future.result()
                 advance(1)
         except Exception as error:
-            raise _named(error, names[index]) from error
+            raise _named(error, f"{name} {index + 1} of {count}") from error
         finally:
             for future in futures:
                 future.cancel()

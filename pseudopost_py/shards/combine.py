@@ -7,17 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pseudopost_py.errors import ComputationError
+from pseudopost_py.errors import ComputationError, option
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.maps import covariance, matrix_function, principal_map
+from pseudopost_py.numerics.maps import (
+    covariance,
+    is_positive_definite,
+    matrix_function,
+    principal_map,
+)
+from pseudopost_py.shards.shard import Natural, ShardFit
+from pseudopost_py.shards.thresholds import WEAKEST_SITE
 from pseudopost_py.updating.moments import whitener
-from pseudopost_py.updating.shard import Natural, ShardFit
-
-_WEAKEST = 0.05
-"""The least information that a shard's likelihood is taken to hold, relative to its fit's."""
 
 
-def likelihood_summary(fit: ShardFit, origin: Floats, floor: float = _WEAKEST) -> Natural:
+def likelihood_summary(fit: ShardFit, origin: Floats, floor: float = WEAKEST_SITE) -> Natural:
     """Divide the prior out of a fit, and raise what precision is left to `floor`."""
     moments = fit.moments
     white = moments.root.T @ (moments.precision - fit.added.precision) @ moments.root
@@ -30,9 +33,10 @@ def _with_prior(sites: Sequence[Natural], fits: Sequence[ShardFit], origin: Floa
     """Multiply likelihoods by the prior, as the average of the shards' approximations to it."""
     priors = Natural.total([fit.prior.moved(fit.moments.mean, origin) for fit in fits])
     posterior = Natural.total(sites).plus(priors, 1 / len(fits))
-    if not is_proper(posterior):
+    if not is_positive_definite(posterior.precision):
         raise ComputationError(
-            'The shards are too far from normal to be combined in one pass. Use `combine="ep"`.'
+            "The shards are too far from normal to be combined in one pass.",
+            f"Use {option('combine', 'ep')}.",
         )
     return posterior
 
@@ -54,6 +58,7 @@ def heterogeneity(estimates: Floats, variances: Floats) -> Heterogeneity:
 
 
 def _between(sites: Sequence[Natural], frame: Floats) -> Heterogeneity:
+    """Compare the shards along each column of `frame`."""
     estimates = np.array([site.mean @ frame for site in sites])
     return heterogeneity(
         estimates, np.array([np.diag(frame.T @ s.covariance @ frame) for s in sites])
@@ -76,7 +81,7 @@ def disagreement(sites: Sequence[Natural], labels: Sequence[str]) -> pd.DataFram
 
 
 def consensus(fits: Sequence[ShardFit], origin: Floats) -> Floats:
-    """Return precision-weighted averages of the shards' draws, matched to the pooled moments."""
+    """Return consensus Monte Carlo draws (Scott et al. 2016), matched to the pooled moments."""
     pooled = _with_prior([likelihood_summary(fit, origin, -np.inf) for fit in fits], fits, origin)
     weighted = [fit.draws @ fit.moments.precision for fit in fits if fit.draws is not None]
     return matched(np.sum(weighted, axis=0) @ pooled.covariance, pooled, origin)
@@ -104,13 +109,5 @@ def meta(fits: Sequence[ShardFit], origin: Floats) -> tuple[Natural, Floats]:
 def matched(x: Floats, normal: Natural, origin: Floats) -> Floats:
     """Map draws linearly, so that they have exactly the normal's mean and covariance."""
     transform = principal_map(normal.covariance, covariance(x))
-    return origin + normal.mean + (x - x.mean(axis=0)) @ transform.T  # type: ignore[no-any-return]
-
-
-def is_proper(normal: Natural) -> bool:
-    """Say whether the precision is positive definite."""
-    try:
-        np.linalg.cholesky(normal.precision)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    moved: Floats = origin + normal.mean + (x - x.mean(axis=0)) @ transform.T
+    return moved

@@ -1,23 +1,19 @@
-"""Versions, seeds and input hashes. Nothing here depends on the time or on where files lie."""
+"""The hashes of a result's inputs. None depends on the time, or on where files lie."""
 
 import hashlib
 import os
-import platform
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from cmdstanpy import CmdStanModel
 
-from pseudopost_py import __version__
 from pseudopost_py.draws import Draws, as_draws
-from pseudopost_py.errors import InputError, StanError
+from pseudopost_py.errors import InputError
+from pseudopost_py.model import Program
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.data import encode
-from pseudopost_py.stan.install import find_cmdstan
 from pseudopost_py.stan.source import Source, as_source
 
 
@@ -29,22 +25,8 @@ class Hash(NamedTuple):
     sha256: str
 
 
-def versions(*, with_stan: bool) -> dict[str, str]:
-    """Return the software that writes the page; `with_stan`, its CmdStan too."""
-    found = {"pseudopost-py": __version__, "Python": platform.python_version()}
-    found |= {name: version(name) for name in ("NumPy", "SciPy", "pandas")}
-    if with_stan:
-        with suppress(StanError):  # A result may be unpickled where there is none.
-            found |= {"cmdstanpy": version("cmdstanpy"), "CmdStan": dotted(find_cmdstan().version)}
-    return found
-
-
-def dotted(parts: Iterable[int]) -> str:
-    return ".".join(map(str, parts))
-
-
 def hash_of(role: str, given: Any) -> Hash:
-    """Hash a file's bytes, a model's code, Stan data as JSON, or the values of a fit."""
+    """Hash a file's bytes, a model's code, the JSON of data (a `Program`'s too), or a fit."""
     if isinstance(given, str | os.PathLike):
         try:
             with Path(given).expanduser().open("rb") as file:
@@ -54,6 +36,8 @@ def hash_of(role: str, given: Any) -> Hash:
     if isinstance(given, CmdStanModel | Source):
         source = as_source(given)
         return Hash(role, f"code of {source.name}", _digest([source.code.encode()]))
+    if isinstance(given, Program):
+        return Hash(role, f"{len(given.data)} variables", _digest(given.encoded_data()))
     if isinstance(given, Mapping) and not hasattr(given, "posterior"):
         members = (encode(name, given[name]) for name in sorted(given))
         return Hash(role, f"{len(given)} variables", _digest(members))
@@ -67,7 +51,7 @@ def hash_of_blocks(role: str, name: str, blocks: Iterable[Floats]) -> Hash:
 
 
 def _contents(draws: Draws) -> Iterator[bytes]:
-    yield "\n".join([*draws.names, dotted(draws.chain_lengths)]).encode()
+    yield "\n".join([*draws.names, ".".join(map(str, draws.chain_lengths))]).encode()
     yield from map(_bytes, draws.store.blocks(np.arange(len(draws.names))))
 
 

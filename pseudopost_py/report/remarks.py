@@ -1,4 +1,4 @@
-"""A result's diagnostics, in plain words."""
+"""What a report remarks on the rows that it shows."""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.draws.posterior import Posterior
-from pseudopost_py.draws.summary import ESS_PER_CHAIN, HIGH_RHAT
 from pseudopost_py.errors import listing
 from pseudopost_py.report.axes import is_naive
-from pseudopost_py.report.methods import chains_in_words, in_words
 from pseudopost_py.report.plots import se_ratios, unflagged
+from pseudopost_py.results import Posterior
 
 _MEANINGS = {
     "pareto_k": "How heavy the tail of the importance weights is; lower is better.",
@@ -36,23 +34,10 @@ _MEANINGS = {
 }
 
 
-def of_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str]:
-    """Yield what the checks found, for `rows` with the naive ones among them."""
-    fit = result.adjustment.fit
-    if not fit.problems:
-        divergent = "no divergent transitions, " * ("divergent__" in fit.draws.names.position)
-        yield (
-            f"The sampling shows no problem: {chains_in_words(fit.draws.chain_lengths)}, "
-            f"{divergent}no R-hat above {HIGH_RHAT} and no effective sample size below "
-            f"{ESS_PER_CHAIN} a chain (counting up to four) "
-            "among the quantities checked."
-        )
+def on_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str]:
+    """Yield what the adjustment changed, for `rows` with the naive ones among them."""
     if (ratios := se_ratios(unflagged(rows))).empty:
         return
-    if fit.program:
-        yield f"The program and data are the fit's own: they reproduce {in_words(fit.compared)}."
-    else:
-        yield f"No program was given, so `{fit.log_lik.name}` could not be checked against it."
     naive = rows[rows["method"].map(is_naive)].drop_duplicates("param").set_index("param")
     for method, own in ratios.groupby("method", sort=False):
         yield _change(str(method), own, rows.loc[own.index], naive)
@@ -90,10 +75,10 @@ def _change(method: str, ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.Data
     return text
 
 
-def of_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
-    """Yield the precision of the rows in `table`, which has each mean's `mcse`."""
+def on_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
+    """Yield the precision of the rows in `table`, which has `mcse_est`."""
     varies = table[table["se"] > 1e-12 * table["est"].abs()]
-    if "mcse" in table and len(noise := (varies["mcse"] / varies["se"]).dropna()):
+    if len(noise := (varies["mcse_est"] / varies["se"]).dropna()):
         yield (
             f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
             f"standard deviation (for {varies.loc[noise.index, 'param'].iloc[noise.argmax()]})."

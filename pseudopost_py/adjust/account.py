@@ -1,0 +1,165 @@
+"""What an adjustment says of itself: its findings, its methods paragraph and its inputs."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pseudopost_py.adjust.adjustment import Adjustment
+from pseudopost_py.adjust.flags import evidence_findings
+from pseudopost_py.adjust.methods import BREADS, ESTIMATORS, IJ_METHODS, Method
+from pseudopost_py.adjust.thresholds import NOISY
+from pseudopost_py.errors import in_words, listing, option
+from pseudopost_py.findings import Finding, note, warning
+from pseudopost_py.numerics.convergence import ESS_PER_CHAIN, HIGH_RHAT
+from pseudopost_py.results import STAN, Account, Hash, hash_of, hash_of_blocks
+
+
+def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding]:
+    """Yield the reasons to distrust the adjusted rows of `table`."""
+    flagged = table["flag"].to_numpy() != ""
+    if of_the_fit := evidence_findings(adjustment.evidence):
+        yield from of_the_fit
+    elif flagged.any():
+        for flag, names in table[flagged].groupby("flag", sort=False)["param"]:
+            text = f"Kept at least their posterior spread ({flag}): {listing(names.unique(), 6)}."
+            yield warning("flagged", text)
+    if (noisy := (table["mcse"].to_numpy() > NOISY * table["se"].to_numpy()) & ~flagged).any():
+        which = listing(table["param"][noisy].unique(), 6)
+        model = (
+            "" if adjustment.fit.program else f", or pass {option('model')} and {option('data')}"
+        )
+        text = f"The Monte Carlo error is over {NOISY:.0%} of the SE for {which}."
+        yield warning("noisy_se", text, f"Take more draws{model}.")
+    if adjustment.repaired:
+        text = "The multi-way covariance had negative eigenvalues, which were set to zero."
+        yield warning("negative_eigenvalues", text)
+
+
+def notes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Finding]:
+    """Yield the remarks on how the `adjusted` methods were computed."""
+    yield from adjustment.fit.reading
+    chosen = Method("ij") in adjusted and adjustment.choices.ij_method == "auto"
+    if chosen and adjustment.fit.program and adjustment.ij_method == "debiased":
+        obstacle = adjustment.jackknife.obstacle
+        yield note("debiased_ij", f"The IJ is debiased, not gradient-corrected: {obstacle}.")
+    if factor := _factor(adjustment):
+        text = f"The target multiplies the log-likelihood by {factor}, which is allowed for."
+        yield note("likelihood_factor", text)
+    if not all(map(adjustment.is_joint, adjusted)):
+        yield note(
+            "scaled_alone",
+            "Each quantity was scaled alone, so the adjusted draws keep the posterior's "
+            "correlations.",
+            "For functions of several, use `derive`, `contrast` or `cov`.",
+        )
+
+
+def account_of(
+    adjustment: Adjustment, adjusted: Sequence[Method], intervals: Sequence[str], flagged: int
+) -> Account:
+    """Describe the `adjusted` methods, whose table has so many `flagged` quantities."""
+    fit, draws, level = (
+        adjustment.fit,
+        adjustment.fit.draws,
+        f"{100 * adjustment.choices.ci_level:g}%",
+    )
+    sample = f"{len(draws)} draws"
+    chains = f" in {len(draws.chain_lengths)} chains" * (len(draws.chain_lengths) > 1)
+    source = f" from {STAN}" if draws.stan_version or fit.program else ""
+    df = adjustment.design.df if adjusted else math.inf
+    kinds = in_words({"quantile": "equal-tailed quantile", "wald": "Wald"}[ci] for ci in intervals)
+    widened = f", widened by the t distribution on {df:g} degrees of freedom" * math.isfinite(df)
+    said = [
+        f"Inference rests on {sample}{chains}{source}.",
+        *(_sentences(adjustment, adjusted) if adjusted else ()),
+        f"We report the means and standard deviations of the {'' if adjusted else 'un'}adjusted "
+        f"draws, with {level} {kinds} intervals{widened}.",
+    ]
+    if flagged:
+        said.append(
+            f"The adjustment does not hold for {flagged} of the quantities, which are flagged and "
+            "keep at least their posterior spread."
+        )
+    jackknife = f", {adjustment.ij_method} IJ" if Method("ij") in adjusted else ""
+    lead = f"{sample}{jackknife}, {level} intervals"
+    remarks = list(_checks_passed(adjustment, sample + chains, bool(adjusted)))
+    return Account(
+        "Adjusted posterior", lead, said, _settings(adjustment), remarks, bool(fit.program)
+    )
+
+
+def hashes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Hash]:
+    """Yield the hashes of the inputs. `log_lik` may have come apart from the draws, as ids do."""
+    fit = adjustment.fit
+    yield hash_of("draws", fit.draws)
+    if fit.program:
+        yield from (hash_of("model", fit.program.source), hash_of("data", fit.program))
+    if adjusted:
+        log_lik, design = fit.log_lik, adjustment.design
+        yield hash_of_blocks(
+            log_lik.name, f"means of {log_lik.units} units", [log_lik.outline.mean]
+        )
+        if groups := [codes.astype(float) for codes in design.groupings]:
+            yield hash_of_blocks("groups", design.description, groups)
+
+
+def _factor(adjustment: Adjustment) -> str:
+    """Return the factor on the log-likelihood to five figures, unless that is 1."""
+    factor = adjustment.evidence.scale.value
+    return f"{factor:.5g}" if abs(factor - 1) > 1e-4 else ""
+
+
+def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[str]:
+    count = min(adjustment.choices.score_draws, len(adjustment.fit.draws))
+    meats = {"score": "at one point", "score_avg": f"averaged over {count} draws"}
+    ways = []
+    for estimator in dict.fromkeys(method.estimator for method in adjusted):
+        alike = [method for method in adjusted if method.estimator == estimator]
+        if estimator == "ij":
+            how = IJ_METHODS[adjustment.ij_method]
+        else:
+            bread = in_words((BREADS[each.bread].words for each in alike), "or")
+            meat = in_words((meats[each.meat] for each in alike), "or")
+            how = f"with the bread from {bread} and the meat from the units' scores {meat}"
+        ways.append(f"{ESTIMATORS[estimator]}, {how}")
+    yield (
+        "Because the posterior of a composite, weighted or misspecified likelihood need not have "
+        f"the spread of the estimator, we adjusted the draws by {'; and by '.join(ways)}."
+    )
+    design, units = adjustment.design, adjustment.fit.log_lik.units
+    yield f"The {units} log-likelihood terms were treated as {design.description}{design.source}."
+    if factor := _factor(adjustment):
+        yield f"The fit multiplied the log-likelihood by {factor}, which was allowed for."
+    if adjustment.choices.keep_prior:
+        yield "The prior's share of the posterior variance was added to the sampling variance."
+
+
+def _checks_passed(adjustment: Adjustment, sample: str, is_adjusted: bool) -> Iterator[str]:
+    fit = adjustment.fit
+    if not fit.findings:
+        divergent = "no divergent transitions, " * ("divergent__" in fit.draws.names.position)
+        yield (
+            f"The sampling shows no problem: {sample}, {divergent}no R-hat above {HIGH_RHAT} and "
+            f"no effective sample size below {ESS_PER_CHAIN} a chain (counting up to four) among "
+            "the quantities checked."
+        )
+    if is_adjusted and fit.program:
+        yield f"The program and data are the fit's own: they reproduce {in_words(fit.compared)}."
+    elif is_adjusted:
+        yield f"No program was given, so `{fit.log_lik.name}` could not be checked against it."
+
+
+def _settings(adjustment: Adjustment) -> dict[str, object]:
+    draws, quantities = adjustment.fit.draws, adjustment.quantities
+    settings: dict[str, object] = {
+        "Stan version of the fit": ".".join(map(str, draws.stan_version or ())) or "not recorded",
+        "Seed of the fit": "not recorded" if draws.seed is None else draws.seed,
+        "Seed of the adjustment": adjustment.choices.seed,
+    }
+    bounded = np.flatnonzero(np.isfinite(quantities.limits).any(axis=0))
+    ranges = (
+        "{} in [{:g}, {:g}]".format(quantities.names[k], *quantities.limits[:, k]) for k in bounded
+    )
+    return settings | ({"Bounds": listing(ranges)} if len(bounded) else {})

@@ -1,0 +1,66 @@
+"""`Options`: the arguments that mean the same in every function. docs/api.md describes them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pseudopost_py.errors import InputError, check_count, check_level
+from pseudopost_py.numerics.blas import single_threaded_blas
+from pseudopost_py.progress import showing_progress
+from pseudopost_py.sampling import Sampler
+from pseudopost_py.sampling.parallel import as_executor
+from pseudopost_py.sampling.settings import NutsSettings
+
+Params = str | Sequence[str] | None
+SamplerLike = Mapping[str, Any] | None
+
+DEFAULT_DRAWS = 4000  # Stan's own four chains of 1000.
+# Keeps our random numbers apart from those of a user who simulates data with `default_rng(seed)`.
+_OUR_STREAMS = 4099
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's options, checked."""
+
+    params: Params = None
+    draws: int | None = None
+    ci_level: float = 0.9
+    executor: Executor | None = None
+    sampler: SamplerLike = None
+    progress: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.params is not None and not self.named:
+            raise InputError("There is nothing to report: `params` is empty. Leave it out.")
+        if self.draws is not None:
+            check_count("draws", self.draws, 2)
+        check_level(self.ci_level)
+        if not isinstance(self.progress, bool | np.bool_):
+            raise InputError(f"`progress` must be True or False, not {self.progress!r}.")
+        check_count("seed", self.seed, 0)
+        self.new_sampler()
+
+    @property
+    def named(self) -> list[str]:
+        """The names in `params`; none if it was left out."""
+        if self.params is None:
+            return []
+        return [self.params] if isinstance(self.params, str) else list(self.params)
+
+    def new_sampler(self, stream: int = 0) -> Sampler:
+        """Return a sampler whose random numbers the seed fixes, and other streams do not share."""
+        seeds = np.random.SeedSequence(int(self.seed), spawn_key=(_OUR_STREAMS, stream))
+        settings = NutsSettings.of(self.sampler)
+        return Sampler(np.random.default_rng(seeds), settings, as_executor(self.executor))
+
+    @contextmanager
+    def working(self, title: str) -> Iterator[None]:
+        """Show progress under `title`, and leave the cores to Stan."""
+        with showing_progress(title, self.progress), single_threaded_blas():
+            yield

@@ -6,10 +6,10 @@ So a flow may list a source that a particular data set switches off, but it neve
 
 from collections.abc import Mapping, Sequence
 
-from pseudopost_py.language.flow import Flow, union
+from pseudopost_py.language.flow import Flow, NameSet, flow_of, union
 from pseudopost_py.language.nodes import INT, Node, Variable
 from pseudopost_py.language.provenance import REARRANGEMENTS
-from pseudopost_py.language.resolving import assigned_by, passed_to
+from pseudopost_py.language.resolving import assigned_by, bindings
 from pseudopost_py.language.signatures import acts_on_scalars
 
 SIZES = ("size", "rows", "cols", "num_elements", "dims")
@@ -17,17 +17,19 @@ SUMS = ("sum", "mean", "dot_product", "dot_self", "squared_distance")
 State = dict[Variable, Flow]
 
 
-def follow(blocks: Mapping[str, Node], as_data: Sequence[Variable] = ()) -> None:
+def analyse_flow(
+    blocks: Mapping[str, Node], containers: NameSet, as_data: Sequence[Variable]
+) -> None:
     """Annotate resolved blocks in place. The transformed data `as_data` count as data too."""
-    follower = _Follower()
+    interpreter = _Interpreter(containers)
     for name, block in blocks.items():
         for statement in block.children if name != "functions" else ():
-            follower.statement(statement)
+            interpreter.statement(statement)
         if name == "transformed data":  # Its random numbers are the same for every draw.
-            for variable, flow in follower.state.items():
-                follower.state[variable] = flow._replace(random=False)
+            for variable, flow in interpreter.state.items():
+                interpreter.state[variable] = flow._replace(random=False)
             for variable in as_data:
-                follower.introduce(variable, "data")
+                interpreter.introduce(variable, "data")
 
 
 def is_elementwise(node: Node) -> bool:
@@ -36,7 +38,7 @@ def is_elementwise(node: Node) -> bool:
     if node.kind == "unary" or all(child.type.is_scalar for child in (node, *node.children)):
         return True
     if node.kind == "binary":
-        product = (node.name == "*" and all(ranks)) or (node.name == "/" and all(ranks))
+        product = node.name in ("*", "/") and all(ranks)
         return node.type.is_numeric and not product and node.name != "\\"
     return bool(node.type.rank) and acts_on_scalars(node.name, len(ranks))
 
@@ -53,16 +55,20 @@ def is_sum(node: Node) -> bool:
     return named and over_containers and node.type.is_scalar
 
 
-class _Follower:
-    """`control` is what decides whether the current statement runs."""
+class _Interpreter:
+    """Runs statements on flows in place of values.
 
-    def __init__(self) -> None:
+    `state` has each variable's flow, and `control` that of the conditions under which the current
+    statement runs. `at_jumps` has the states at the current loop's `break`s and `continue`s.
+    """
+
+    def __init__(self, containers: NameSet) -> None:
+        self.containers = containers
         self.state: State = {}
         self.control = self.returned = Flow()
         self.at_jumps: list[State] = []
         self.loop_depth = 0
         self.declared_at: dict[Variable, int] = {}
-        self.containers: set[str] = set()
 
     def statement(self, node: Node) -> None:
         node.flow |= self.control
@@ -94,13 +100,12 @@ class _Follower:
     def introduce(self, variable: Variable, block: str) -> None:
         self.value(variable.declaration)
         own = frozenset([variable.name])
-        flow = Flow(extents=union(*(size.flow for size in variable.sizes)).counts)
+        flow = Flow(extents=flow_of(variable.sizes).counts)
         if block == "parameters":
             flow = flow._replace(parameters=own)
         elif block == "data":
             flow = flow._replace(data=own, values=own, elementwise=own, verbatim=own)
             flow = flow._replace(counts=own) if variable.type == INT else flow
-            self.containers |= set() if variable.type.is_scalar else own
         self.declared_at[variable] = self.loop_depth
         self._set(variable, flow)
 
@@ -112,9 +117,13 @@ class _Follower:
             flow = _arithmetic(flow | before)._replace(summed=True)
         for variable in assigned_by(left):
             old, new = self.state[variable], flow
-            carried = self.declared_at[variable] < self.loop_depth
-            if carried and not flow.parameters and (node.name != "=" or left.kind == "variable"):
-                # A running total or maximum, written as a loop.
+            outlives_loop = self.declared_at[variable] < self.loop_depth
+            if (
+                outlives_loop
+                and not flow.parameters
+                and (node.name != "=" or left.kind == "variable")
+            ):
+                # A loop that reduces data, as `total += y[i]` does, makes a summary of them.
                 new = flow.pooled() | Flow(summaries=flow.data & self.containers)
             self._set(variable, new | (Flow(extents=old.extents) if left.variable else old))
 
@@ -127,9 +136,9 @@ class _Follower:
             self.state, self.control = dict(before), self.control | inner
             self.statement(arm)
             after.append(self.state)
-        self.state = _joined(after)
+        self.state = _join_states(after)
         # After a jump, whether the statements that follow run depends on the condition too.
-        if not any(each.kind in ("break", "continue", "return") for each in node.walk()):
+        if not node.contains("break", "continue", "return"):
             self.control = outer
 
     def _loop(self, node: Node) -> None:
@@ -144,10 +153,10 @@ class _Follower:
             if node.variable:
                 self._set(node.variable, over if node.kind == "foreach" else over.indirect())
             self.statement(body)
-            self.state = _joined([before, self.state, *self.at_jumps])
+            self.state = _join_states([before, self.state, *self.at_jumps])
         self.loop_depth -= 1
         self.at_jumps = jumps
-        if not any(each.kind == "return" for each in node.walk()):
+        if not node.contains("return"):
             self.control = outer
 
     def value(self, node: Node) -> Flow:
@@ -165,20 +174,19 @@ class _Follower:
         if node.kind not in ("call", "binary", "unary"):
             return union(*flows)
         flow = self._call(node) if node.body else _built_in(node, flows)
-        if node.is_density:  # A density among the arguments is no part of the target.
+        # In `normal_lpdf(y | gamma_lpdf(...), 1)` the inner density is no term.
+        if node.is_density:
             inner = flow.densities - union(*flows).densities
             flow = union(flow, *flows)._replace(densities=inner | {node}, summed=True)
         return flow._replace(random=True) if node.calls("_rng") else flow
 
     def _call(self, node: Node) -> Flow:
         assert node.body is not None
-        _, *arguments, body = node.body.children
         outer = self.control, self.returned, self.at_jumps
         self.returned = Flow()
-        for argument, given in zip(arguments, passed_to(node), strict=True):
-            assert argument.variable is not None
-            self._set(argument.variable, given.flow)
-        self.statement(body)
+        for argument, given in bindings(node):
+            self._set(argument, given.flow)
+        self.statement(node.body.children[-1])
         result = self.returned
         self.control, self.returned, self.at_jumps = outer
         return result
@@ -188,7 +196,7 @@ def _indices(node: Node) -> list[Node]:
     return node.children[1:] if node.kind == "index" else []
 
 
-def _joined(states: list[State]) -> State:
+def _join_states(states: list[State]) -> State:
     total = dict(states[0])
     for state in states[1:]:
         for variable, flow in state.items():
@@ -198,6 +206,7 @@ def _joined(states: list[State]) -> State:
 
 
 def _arithmetic(flow: Flow) -> Flow:
+    """Data that arithmetic has combined with a parameter are no longer `verbatim`."""
     return flow._replace(verbatim=frozenset()) if flow.parameters else flow
 
 
@@ -207,7 +216,8 @@ def _built_in(node: Node, flows: list[Flow]) -> Flow:
     if node.kind == "call" and node.name in REARRANGEMENTS:
         moved = REARRANGEMENTS[node.name][0]
         flows = [*flows[:moved], *(flow.indirect() for flow in flows[moved:])]
-    if node.type.rank and not is_elementwise(node):  # Plain integers are sizes and positions here.
+    # Here a plain integer is a size, as in `identity_matrix(N)`.
+    if node.type.rank and not is_elementwise(node):
         flows = [
             flow.indirect() if child.type == INT and flow.values <= flow.counts else flow
             for child, flow in zip(node.children, flows, strict=True)
@@ -217,7 +227,8 @@ def _built_in(node: Node, flows: list[Flow]) -> Flow:
         return flow
     if node.is_density or is_elementwise(node):
         flow = _arithmetic(flow)
-    elif node.name == "*" and not flows[1].values:  # X * beta keeps the rows of X apart.
+    # `X * beta` is no summary: it keeps X's rows apart.
+    elif node.name == "*" and not flows[1].values:
         flow = flow._replace(elementwise=frozenset(), verbatim=frozenset())
     else:
         flow = flow.pooled()

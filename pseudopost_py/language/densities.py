@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pseudopost_py.language.flow import union
+from pseudopost_py.language.flow import flow_of
 from pseudopost_py.language.nodes import Node, Type
 from pseudopost_py.language.printing import call_text
 from pseudopost_py.language.resolving import OPERATORS
@@ -20,12 +20,12 @@ class Elementwise(NamedTuple):
 def operation(name: str, *operands: Node) -> Node:
     """Return a new node for an operator or a built-in function."""
     result = result_of(OPERATORS.get(name, name), tuple(each.type for each in operands))
-    kind, flow = "binary" if name in OPERATORS else "call", union(*(o.flow for o in operands))
+    kind, flow = "binary" if name in OPERATORS else "call", flow_of(operands)
     return Node(kind, list(operands), name, operands[0].line, type=result, flow=flow)
 
 
 def elementwise(call: Node) -> Elementwise:
-    """Take a density apart. One that cannot be has no vectorised argument."""
+    """Return a density in the form that splits into terms; if none does, nothing is vectorised."""
     name, arguments = normalised(call.name), call.children
     whole = Elementwise(name, arguments, (False,) * len(arguments))
     if call.body or not all(each.type.is_numeric for each in arguments):

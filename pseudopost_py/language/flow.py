@@ -1,30 +1,32 @@
-"""`Flow`: what a value depends on, and in which way."""
+"""`Flow`: the abstract value of the data-flow analysis, which says what a value depends on."""
 
+from collections.abc import Iterable
+from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from pseudopost_py.language.nodes import Node
 
-Names = frozenset[str]
+NameSet = frozenset[str]
 
 
 class Flow(NamedTuple):
-    """The sources of a value. `a | b` has those of both.
+    """The variables that a value depends on, by kind of dependence. `a | b` is the join.
 
     Attributes
     ----------
     parameters, data
-        Every one that it depends on, through values, indices or branches.
+        All that it depends on, through values, indices or branches.
     values
-        The data whose values reach it, and that do not merely index, size or branch.
+        The data whose values reach it: `y` but not `g` in `y - a[g]`.
     elementwise
-        Of those, the ones that arrive element by element, and not within a sum or a product of
-        matrices.
+        Those of `values` that arrive element by element: `y` but not `X` in `y - X * beta`.
     verbatim
-        Of those, the ones that have met no parameter on the way.
+        Those of `elementwise` that no arithmetic has mixed with a parameter: `y` in `log(y)` or
+        `append_row(y, y_missing)`, but not in `y - mu`.
     summaries
-        The data that arrive pooled over their elements, as in `mean(x)`.
+        The data that arrive reduced over their elements, as in `mean(x)`.
     counts
         The integer scalars of the data that it is computed from, such as N in `N * log(sigma)`.
     extents
@@ -32,19 +34,19 @@ class Flow(NamedTuple):
     densities
         The calls of log densities that it is computed from.
     summed
-        Whether it is a sum that may be taken apart.
+        Whether it is a sum, or a multiple of one, and so may be split into terms.
     random
-        Whether it depends on a number that is drawn anew for each draw.
+        Whether it depends on an `_rng` call that runs anew for each draw.
     """
 
-    parameters: Names = frozenset()
-    data: Names = frozenset()
-    values: Names = frozenset()
-    elementwise: Names = frozenset()
-    verbatim: Names = frozenset()
-    summaries: Names = frozenset()
-    counts: Names = frozenset()
-    extents: Names = frozenset()
+    parameters: NameSet = frozenset()
+    data: NameSet = frozenset()
+    values: NameSet = frozenset()
+    elementwise: NameSet = frozenset()
+    verbatim: NameSet = frozenset()
+    summaries: NameSet = frozenset()
+    counts: NameSet = frozenset()
+    extents: NameSet = frozenset()
     densities: frozenset["Node"] = frozenset()
     summed: bool = False
     random: bool = False
@@ -53,8 +55,8 @@ class Flow(NamedTuple):
         return Flow._make(map(or_, self, other))
 
     @property
-    def unpooled(self) -> Names:
-        """The data whose values reach it other than by a summary alone."""
+    def unpooled(self) -> NameSet:
+        """The data among `values`, less those that enter only by a summary such as `mean(x)`."""
         return self.elementwise | (self.values - self.summaries)
 
     def indirect(self) -> "Flow":
@@ -64,15 +66,21 @@ class Flow(NamedTuple):
 
     def pooled(self) -> "Flow":
         """Return what passes on when the elements of this value are combined."""
-        none: Names = frozenset()
+        none: NameSet = frozenset()
         return self._replace(
             elementwise=none, verbatim=none, summaries=self.summaries | self.values
         )
 
 
+class _HasFlow(Protocol):
+    flow: Flow
+
+
 def union(*flows: Flow) -> Flow:
-    """Return the sources of all `flows`."""
-    total = flows[0] if flows else Flow()
-    for flow in flows[1:]:
-        total |= flow
-    return total
+    """Return the join of `flows`."""
+    return reduce(or_, flows) if flows else Flow()
+
+
+def flow_of(items: Iterable[_HasFlow]) -> Flow:
+    """Return all that some nodes, variables or sites depend on."""
+    return union(*(each.flow for each in items))

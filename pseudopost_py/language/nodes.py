@@ -77,12 +77,19 @@ class Node:
             pending += reversed(node.children)
 
     def copy(self) -> "Node":
-        """Return the bare syntax, without the facts."""
+        """Return a copy of the subtree without its types, variables, bodies and flows."""
         return Node(self.kind, [c.copy() for c in self.children], self.name, self.line, self.span)
 
     def calls(self, *suffixes: str) -> bool:
         """Say whether this is a call of a function whose name has one of the suffixes."""
         return self.kind == "call" and self.name.endswith(suffixes)
+
+    def contains(self, *kinds: str) -> bool:
+        """Say whether this node, or one below it, is of one of `kinds`."""
+        return any(node.kind in kinds for node in self.walk())
+
+    def mentions(self, variable: "Variable") -> bool:
+        return any(node.variable is variable for node in self.walk())
 
     @property
     def is_density(self) -> bool:
@@ -96,7 +103,7 @@ class Node:
 
     @property
     def root(self) -> "Variable | None":
-        """The variable that this is, or is a part of."""
+        """The variable that this is, or is a part of: `x` for `x[i, j].2`."""
         return self.children[0].root if self.kind in ("index", "slot") else self.variable
 
 
@@ -130,7 +137,7 @@ class Variable:
 
     @property
     def is_unbounded(self) -> bool:
-        """Whether Stan's transform of it is linear, but for any multiplier."""
+        """Whether its constraining transform is affine: no bounds, and no type like `simplex`."""
         linear = ("real", *_RANKS, "sum_to_zero_vector", "sum_to_zero_matrix")
         return set(self.bases) <= set(linear) and not self.constraints.keys() & {"lower", "upper"}
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pseudopost_py.language.assignments import is_tally
-from pseudopost_py.language.flow import Names, union
-from pseudopost_py.language.nodes import CDF_SUFFIXES, Node, Variable
+from pseudopost_py.language.flow import NameSet, flow_of
+from pseudopost_py.language.nodes import CDF_SUFFIXES, Node
 
 
 class Observed(NamedTuple):
     """The observed variables. Those in `residuals` are seen only as in `(y - mu) ~ ...`."""
 
-    names: Names
-    residuals: Names = frozenset()
+    names: NameSet
+    residuals: NameSet = frozenset()
 
 
 def running(blocks: Mapping[str, Node]) -> Iterator[Node]:
@@ -21,25 +21,23 @@ def running(blocks: Mapping[str, Node]) -> Iterator[Node]:
         yield from blocks[name].walk(into_calls=True) if name in blocks else ()
 
 
-def left_side(density: Node, containers: Names) -> Names:
-    """Return the data that a density is of."""
+def left_side(density: Node, containers: NameSet) -> NameSet:
+    """Name the data that are a density's outcome, preferring containers to scalars."""
     flow = density.children[0].flow
-    if flow.parameters:  # Beside a parameter, a summary such as sd(y) is only a scale.
+    if flow.parameters:  # In `beta / sd(y) ~ ...`, y is only a scale and no outcome.
         found = flow.verbatim or flow.elementwise
     else:  # An outcome may also be coded by a branch, as in `z[i] = y[i] > 0 ? 1 : 0`.
         found = flow.elementwise & containers or flow.values or flow.data & containers
     return found & containers or found
 
 
-def find_observed(blocks: Mapping[str, Node], variables: Mapping[str, Variable]) -> Observed:
-    """Return what is certainly observed. Whatever is left in doubt, the roles will refuse."""
-    containers = container_names(variables)
+def find_observed(blocks: Mapping[str, Node], containers: NameSet) -> Observed:
+    """Return the data that are certainly observed. `model.roles` deals with doubtful terms."""
     increments = [node for node in running(blocks) if node.kind in ("increment", "tilde")]
-    target = union(*(each.children[0].flow for each in increments))
-    bounds = truncations(blocks)
-    certain: Names = frozenset()
-    residuals: list[Names] = []
-    for density in target.densities - bounds:
+    target = flow_of(each.children[0] for each in increments)
+    certain: NameSet = frozenset()
+    residuals: list[NameSet] = []
+    for density in target.densities - truncations(blocks):
         flow, found = density.children[0].flow, left_side(density, containers)
         if not density.flow.parameters or (density.calls(*CDF_SUFFIXES) and not found & containers):
             continue
@@ -56,12 +54,12 @@ def find_observed(blocks: Mapping[str, Node], variables: Mapping[str, Variable])
     used = target.data & containers
     tallies = [read.variable for read in running(blocks) if read.variable]
     if not certain and len(used) == 1 and any(is_tally(v) and used <= v.flow.data for v in tallies):
-        return Observed(used)  # The target knows these data only by a table of their counts.
+        return Observed(used)  # These data enter only by a table of counts, such as `n[y[i]] += 1`.
     return Observed(certain)
 
 
 def truncations(blocks: Mapping[str, Node]) -> frozenset[Node]:
-    """Return the distribution functions that are subtracted from a density to normalise it."""
+    """Return the calls that truncate a density: the second in `normal_lpdf() - normal_lccdf()`."""
     found: set[Node] = set()
     for node in running(blocks):
         if node.kind == "binary" and node.name == "-":
@@ -69,9 +67,3 @@ def truncations(blocks: Mapping[str, Node]) -> frozenset[Node]:
             if any(not each.calls(*CDF_SUFFIXES) for each in density):
                 found |= {each for each in mass if each.calls(*CDF_SUFFIXES)}
     return frozenset(found)
-
-
-def container_names(variables: Mapping[str, Variable]) -> Names:
-    """Return the names of the data and transformed data that have more than one element."""
-    data = (each for each in variables.values() if each.block.endswith("data"))
-    return frozenset(each.name for each in data if not each.type.is_scalar)

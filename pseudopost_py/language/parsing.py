@@ -16,7 +16,7 @@ from pseudopost_py.stan.source import Source
 def _parser() -> lark.Lark:
     grammar = (resources.files(__package__) / "stan.lark").read_text("utf-8")
 
-    def tables() -> bytes:  # These take longer to make than most adjustments do.
+    def tables() -> bytes:  # Cached: building the LALR tables takes longer than most adjustments.
         saved = io.BytesIO()
         lark.Lark(grammar, parser="lalr", propagate_positions=True).save(saved)
         return saved.getvalue()
@@ -37,7 +37,7 @@ def parse(source: Source) -> dict[str, Node]:
 
 
 def _nodes(tree: lark.Tree[lark.Token], line: int) -> list[Node]:
-    """Convert a tree, and bring the forms that mean the same thing to one of them."""
+    """Convert Lark's tree, and reduce equivalent syntax to one form."""
     meta = tree.meta
     line, span = (line, (0, 0)) if meta.empty else (meta.line, (meta.start_pos, meta.end_pos))
     children: list[Node] = []
@@ -46,7 +46,7 @@ def _nodes(tree: lark.Tree[lark.Token], line: int) -> list[Node]:
     name = " ".join(child for child in tree.children if isinstance(child, lark.Token))
     node = Node(str(tree.data), children, name, line, span)
     match node.kind:
-        case "declaration":  # One for each name; a value becomes an assignment.
+        case "declaration":  # `real a = 1, b;` becomes `real a; a = 1; real b;`.
             declared, *names = children
             return [part for each in names for part in _declared(declared, each, node)]
         case "profile":

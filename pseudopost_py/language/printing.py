@@ -3,9 +3,29 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pseudopost_py.language.nodes import Node
+from pseudopost_py.language.nodes import CDF_SUFFIXES, PDF_SUFFIXES, Node
 
 Renamed = Mapping[Node, str]
+
+# By kind of node. {0}, {1} and {2} are its children, and {all} lists them with commas.
+_TEMPLATES = {
+    **dict.fromkeys(("number", "string", "variable", "omitted", "empty"), "{name}"),
+    **dict.fromkeys(("row", "sizes"), "[{all}]"),
+    "binary": "({0} {name} {1})",
+    "unary": "({name}{0})",
+    "ternary": "({0} ? {1} : {2})",
+    "transpose": "({0}')",
+    "slot": "{0}{name}",
+    "range": "{0} : {1}",
+    "tuple": "({all})",
+    "array": "{{{all}}}",
+    "constraint": "{name}={0}",
+    "array_type": "array{0} {1}",
+    "tuple_type": "tuple({all})",
+    "assign": "{0} {name} {1}",
+    "increment": "{name} += {0}",
+    "perform": "{0}",
+}
 
 
 class Line(NamedTuple):
@@ -22,64 +42,32 @@ def text_of(node: Node, renamed: Renamed | None = None) -> str:
     """
     parts = [text_of(child, renamed) for child in node.children]
     name = (renamed or {}).get(node, node.name)
+    if template := _TEMPLATES.get(node.kind):
+        return template.format(*parts, name=name, all=", ".join(parts))
     match node.kind:
-        case "number" | "string" | "variable" | "omitted" | "empty":
-            return name
         case "call":
             return call_text(name, parts)
-        case "binary":
-            return f"({parts[0]} {name} {parts[1]})"
-        case "unary":
-            return f"({name}{parts[0]})"
-        case "ternary":
-            return "({} ? {} : {})".format(*parts)
-        case "transpose":
-            return f"({parts[0]}')"
-        case "slot":
-            return parts[0] + name
         case "index":
             return f"{parts[0]}[{', '.join(parts[1:])}]"
-        case "range":
-            return " : ".join(parts)
-        case "tuple":
-            return f"({', '.join(parts)})"
-        case "array":
-            return f"{{{', '.join(parts)}}}"
-        case "row" | "sizes":
-            return f"[{', '.join(parts)}]"
-        case "constraint":
-            return f"{name}={parts[0]}"
         case "type":
             count = sum(child.kind == "constraint" for child in node.children)
             return name + f"<{', '.join(parts[:count])}>" * bool(count) + "".join(parts[count:])
-        case "array_type":
-            return "array{} {}".format(*parts)
-        case "tuple_type":
-            return f"tuple({', '.join(parts)})"
         case "declaration" | "argument":  # An argument's name may have `data` before it.
             *qualifier, name = name.split()
             return " ".join([*qualifier, parts[0], name])
-        case "assign":
-            return f"{parts[0]} {name} {parts[1]}"
-        case "increment":
-            return f"{name} += {parts[0]}"
         case "tilde":
             density = node.children[0]
             outcome, *arguments = (text_of(each, renamed) for each in density.children)
             family = density.name.rpartition("_")[0] if density.is_density else density.name
             truncation = "".join(f" T{limits}" for limits in parts[1:])
             return f"{outcome} ~ {family}({', '.join(arguments)}){truncation}"
-        case "perform":
-            return parts[0]
     return " ".join([node.kind, *parts])  # return, break, continue
 
 
 def call_text(name: str, arguments: list[str]) -> str:
     """Return a call, with a bar after the outcome if the function is a probability function."""
-    if len(arguments) > 1 and name.endswith(("pdf", "pmf", "cdf")):
-        suffix = name.rpartition("_")[2]
-        if "_" in name and suffix in ("lpdf", "lupdf", "lpmf", "lupmf", "cdf", "lcdf", "lccdf"):
-            return f"{name}({arguments[0]} | {', '.join(arguments[1:])})"
+    if len(arguments) > 1 and name.endswith((*PDF_SUFFIXES, *CDF_SUFFIXES, "_cdf")):
+        return f"{name}({arguments[0]} | {', '.join(arguments[1:])})"
     return f"{name}({', '.join(arguments)})"
 
 
@@ -95,7 +83,7 @@ def heading_of(node: Node, renamed: Renamed | None = None) -> str:
 
 
 def heads_of(node: Node) -> list[Node]:
-    """Return the children of a compound statement that are not statements."""
+    """Return the condition of a branch, the range of a loop, or the signature of a function."""
     return node.children[:1] if node.kind == "if" else node.children[:-1]
 
 

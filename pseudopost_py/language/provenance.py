@@ -1,10 +1,13 @@
-"""Provenance: which cells of the outcomes a value was computed from.
+"""Provenance: which cells (scalar elements) of the outcomes a value was computed from.
 
-Cells are numbered row by row, so a set of them is summed up by its first and its last. The
-provenance of a Stan container is an integer array of its shape with one more axis, of length four:
-the span of the cells that it comes from directly, then that of the cells that only index it,
-select it or enter by a summary. Each span is stored as (−first, last), which makes the union of
-two provenances their elementwise maximum. One without the container's axes holds for every element.
+Cells are numbered row by row, and a set of them is approximated by the interval from its first to
+its last. A scalar has two such intervals: of its *direct* cells, whose values it is computed from,
+and of its *indirect* ones, which enter by an index, a condition or a summary. In `y[3] - mean(y)`,
+cell 3 is direct and all cells are indirect.
+
+The intervals are stored as four integers, (−first, last, −first, last), so that a union is an
+elementwise maximum. A container's provenance has its shape, and then that axis of four. One that
+lacks the container's axes holds for every element.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +21,7 @@ from pseudopost_py.numerics.arrays import Ints
 Provenance = Ints
 Index = int | slice | Ints
 
-ABSENT = -(2**62)
+ABSENT = -(2**62)  # Both ends of an empty interval, which any maximum replaces.
 NOTHING: Provenance = np.full(4, ABSENT)
 
 
@@ -81,7 +84,7 @@ def store(into: Provenance, indices: Sequence[Index], value: Provenance) -> None
 
 
 def product(left: Provenance, right: Provenance) -> Provenance:
-    """Return that of a product of a matrix and a matrix or vector, in either order."""
+    """Return the provenance of a matrix product, in which one side may be a vector."""
     rows = overall(left, 1) if left.ndim == 3 else overall(left)
     columns = overall(right.swapaxes(0, 1), 1) if right.ndim == 3 else overall(right)
     return joined(rows[:, None] if rows.ndim == columns.ndim == 2 else rows, columns)

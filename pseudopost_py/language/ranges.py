@@ -37,7 +37,8 @@ class Ranges:
 
     def of(self, variable: Variable) -> Range:
         if variable not in self._known:
-            self._known[variable] = ANY  # What a variable that is made from itself gets to see
+            # Ends the recursion for a variable that is computed from itself.
+            self._known[variable] = ANY
             self._known[variable] = self._of(variable) if variable.type.is_numeric else ANY
         return self._known[variable]
 
@@ -71,6 +72,7 @@ class Ranges:
         return self._arithmetic(node, [self._value(child) for child in node.children])
 
     def _arithmetic(self, node: Node, operands: list[Range]) -> Range:
+        elementwise = node.name == ".*" or not all(child.type.rank for child in node.children)
         positive = all(each.lower >= 0 for each in operands)
         match node.kind, node.name:
             case "unary", "-":
@@ -80,17 +82,14 @@ class Ranges:
             case "binary", "-":
                 (a, b), (c, d) = operands
                 return _hull([Range(a - d, b - c)])
-            case "binary", "*" | ".*" if node.name == ".*" or not all(
-                c.type.rank for c in node.children
-            ):
+            case "binary", "*" | ".*" if elementwise:
                 ends = [0.0 if 0 in (x, y) else x * y for x, y in product(*operands)]
                 return Range(min(ends), max(ends))
             case "binary", "^" | ".^":
                 return POSITIVE if operands[0].lower >= 0 or operands[1] == (2, 2) else ANY
-            case ("binary", "*" | "./") | (
-                "call",
-                "sum" | "inv" | "pow" | "prod" | "cumulative_sum",
-            ):
+            case "binary", "*" | "./":
+                return POSITIVE if positive else ANY
+            case "call", "sum" | "inv" | "pow" | "prod" | "cumulative_sum":
                 return POSITIVE if positive else ANY
             case "binary", "/":
                 return POSITIVE if positive and node.children[1].type.is_scalar else ANY
@@ -98,6 +97,7 @@ class Ranges:
 
 
 def _hull(ranges: list[Range]) -> Range:
+    """Return the smallest interval that holds them all. A NaN end, from ∞ − ∞, gives no bound."""
     if any(isnan(end) for each in ranges for end in each):
         return ANY
     return Range(min(each.lower for each in ranges), max(each.upper for each in ranges))

@@ -1,4 +1,4 @@
-"""`Reading`: all that the text of a program says, worked out once."""
+"""`Reading`: the static analysis of a program, which needs no data and is done once."""
 
 import sys
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.language.dataflow import follow
+from pseudopost_py.language.dataflow import analyse_flow
 from pseudopost_py.language.nodes import Node, Variable
-from pseudopost_py.language.outcomes import Observed, container_names, find_observed
+from pseudopost_py.language.outcomes import Observed, find_observed
 from pseudopost_py.language.resolving import resolve
 from pseudopost_py.language.rewrite import Rewrite, rewrite
 from pseudopost_py.stan.cache import stanc_info
@@ -36,6 +36,8 @@ class Reading:
     ----------
     variables
         Those of every block but the model block, by name.
+    containers
+        The names of the data and transformed data that are not scalars.
     named
         Whether the user said what is `observed`.
     """
@@ -48,17 +50,18 @@ class Reading:
         with deep_recursion():
             self.blocks = parse(source)
             self.variables = resolve(self.blocks)
-            data = [*self.in_block("data"), *self.in_block("transformed data")]
+            derived = self.in_block("transformed data")
+            data = self.in_block("data") | derived
             for name in set(observed or ()) - set(data):
                 raise InputError(
                     f"`observed` takes variables of the data block, which has "
                     f"{listing(self.in_block('data'), 40)}; {name!r} is not one."
                 )
-            derived = self.in_block("transformed data")
-            follow(self.blocks, [derived[name] for name in observed or () if name in derived])
-        self.containers = container_names(self.variables)
+            self.containers = frozenset(name for name in data if not data[name].type.is_scalar)
+            as_data = [derived[name] for name in observed or () if name in derived]
+            analyse_flow(self.blocks, self.containers, as_data)
         self.observed = (
-            find_observed(self.blocks, self.variables)
+            find_observed(self.blocks, self.containers)
             if observed is None
             else Observed(frozenset(observed))
         )
@@ -67,10 +70,8 @@ class Reading:
         return {name: each for name, each in self.variables.items() if each.block == block}
 
     def _rewrite(self, *, fine: bool) -> Rewrite:
-        observed = (each for name, each in self.variables.items() if name in self.observed.names)
-        outcomes = [each for each in observed if each.type.is_numeric and each.type.rank]
         with deep_recursion():
-            return rewrite(self.source, self.blocks, outcomes, fine=fine)
+            return rewrite(self, fine=fine)
 
     @cached_property
     def fine(self) -> Rewrite:

@@ -1,8 +1,8 @@
 """Replay the log of a traced run, to learn which cells of the outcomes each term comes from.
 
 The rewritten program logs only what Python cannot know: which statements ran, and the values of
-their indices. Each statement has a `Step` that reads those and does to provenances what the
-statement did to values.
+their indices. Each traced statement logs its number first. The `Step` of that number reads the
+rest, and does to provenances what the statement did to values.
 """
 
 from collections import defaultdict
@@ -13,22 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.language.nodes import Type, Variable
-from pseudopost_py.language.provenance import Provenance
+from pseudopost_py.language.provenance import NOTHING, Provenance, joined
 from pseudopost_py.numerics.arrays import Floats, Ints
 
 Step = Callable[["Replay"], object]
 Reader = Callable[["Replay"], Provenance]
 
 RETURNED = object()
-"""What a step gives to end the function that it is in."""
+"""What the step of a `return` statement returns, to end the replay of its function."""
 
 
 class Emission(NamedTuple):
-    """One run of a site.
+    """One execution of a site.
 
     `own` is the provenance of its terms, and `context` that of the conditions and factors around
-    it. `unsplit` is the number of terms, if they were not split apart. If the terms are linear in a
-    tally, `tallied` has that variable, and each term's element of it and that element's value.
+    it. `unsplit` is the number of terms of a vectorised density that was left whole. For terms like
+    `n[k] * log(p[k])` with a tally `n`, `tallied` has `n`, each term's k, and each `n[k]`.
     """
 
     own: Provenance
@@ -39,7 +39,7 @@ class Emission(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """`amount` was added to `element` of a variable, on account of the cells in `source`."""
+    """One execution of `n[element] += amount`, which depended on the cells in `source`."""
 
     element: int
     amount: float
@@ -56,7 +56,20 @@ class Iteration(NamedTuple):
 
 
 class Replay:
-    """`emissions` are by position in the log. Iteration 0 stands for being in no loop."""
+    """The state of a replay, which runs on construction.
+
+    Attributes
+    ----------
+    variables, contexts, result
+        The provenances of the traced variables, of the conditions and factors by the number of
+        their step, and of the last `return`.
+    remaining
+        For the variable of a `for (x in container)`, the provenances of the elements yet to come.
+    iterations, current
+        Every pass of a loop, and the current one at each depth. Number 0 is outside all loops.
+    emissions
+        By position in the log, which is how the evaluator's terms refer to them.
+    """
 
     def __init__(
         self,
@@ -96,9 +109,13 @@ class Replay:
     def shape(self, of: Type) -> tuple[int, ...]:
         return _shape([self.integer() for _ in range(logged_dims(of))], of)
 
+    def context(self, steps: Sequence[int]) -> Provenance:
+        """Return the union of the conditions and factors that these steps traced."""
+        return joined(NOTHING, *[self.contexts[number] for number in steps])
+
 
 def logged_dims(of: Type) -> int:
-    """Return how many of Stan's `dims` give a shape. A row vector's begin with its one row."""
+    """Return how many dimensions are logged for a type. Stan gives a row vector's as (1, n)."""
     return of.rank + (of.base == "row_vector")
 
 
@@ -109,7 +126,7 @@ def _shape(dims: list[int], of: Type) -> tuple[int, ...]:
 def outcome_shapes(
     log: Floats, outcomes: Sequence[Variable]
 ) -> tuple[list[tuple[int, ...]], Floats]:
-    """Split off the end of a log, which has the outcomes' dimensions."""
+    """Return the outcomes' shapes, which end the log, and the log without them."""
     types = [outcome.type for outcome in outcomes]
     start = len(log) - sum(map(logged_dims, types))
     sizes = iter(log[start:].astype(int).tolist())

@@ -1,4 +1,8 @@
-"""Give every name its variable, every expression its type, and every call its own function body."""
+"""Name resolution, type inference and inlining.
+
+Each call of a user's function gets its own copy of that function as its `body`, so the analyses
+that follow can treat each call on its own arguments.
+"""
 
 from collections import ChainMap
 from collections.abc import Mapping
@@ -28,7 +32,7 @@ OPERATORS = {
 }
 _VECTORS = ("simplex", "unit_vector", "ordered", "positive_ordered", "sum_to_zero_vector")
 _UNCONSTRAINED = ("int", "real", "void", "vector", "row_vector", "matrix")
-# Functions that call each other several times over could be copied without end.
+# Inlining can grow exponentially where functions call each other. Later calls stay opaque.
 _MOST_COPIES = 5000
 
 
@@ -45,7 +49,7 @@ def resolve(blocks: Mapping[str, Node]) -> dict[str, Variable]:
 
 
 def type_of(declared: Node) -> Type:
-    """Return the plain type of one as it is written."""
+    """Return a declared type without its sizes and constraints: `vector` for `simplex[K]`."""
     if declared.kind == "array_type":
         sizes, element = declared.children
         return type_of(element)._replace(dims=len(sizes.children))
@@ -57,7 +61,7 @@ def type_of(declared: Node) -> Type:
 
 
 def passed_to(call: Node) -> list[Node]:
-    """Return what a call with a `body` hands to that function's arguments, in their order."""
+    """Return the expressions that an inlined call binds to its function's arguments, in order."""
     if call.name == "map_rect":  # Each job gets one element of these.
         return call.children[1:]
     if call.name not in ("reduce_sum", "reduce_sum_static"):
@@ -70,6 +74,13 @@ def passed_to(call: Node) -> list[Node]:
     return [sliced, Node("number", [], "1", call.line, type=INT), size, *shared]
 
 
+def bindings(call: Node) -> list[tuple[Variable, Node]]:
+    """Pair each argument of an inlined function with the expression that the call passes."""
+    assert call.body is not None
+    pairs = zip(call.body.children[1:-1], passed_to(call), strict=True)
+    return [(argument.variable, given) for argument, given in pairs if argument.variable]
+
+
 class _Resolver:
     def __init__(self, functions: list[Node]) -> None:
         self.functions: dict[str, dict[Signature, Node]] = {}
@@ -77,7 +88,7 @@ class _Resolver:
             result, *arguments, _ = function.children
             signature = Signature(tuple(type_of(a.children[0]) for a in arguments), type_of(result))
             self.functions.setdefault(function.name, {})[signature] = function
-        self.active: list[Node] = []
+        self.call_stack: list[Node] = []
         self.copies = 0
 
     def statement(self, node: Node, scope: Scope, block: str = "local") -> None:
@@ -116,15 +127,15 @@ class _Resolver:
 
     def _assignment(self, node: Node, scope: Scope) -> None:
         left, right = node.children
-        # `x = x + a + b` accumulates as `x += a + b` does.
-        above, first = None, right
+        # Turn `x = x + a + b` into `x += a + b`, so that later passes see one form of accumulation.
+        innermost, first = None, right
         while first.kind == "binary" and first.name in ("+", "-") and node.name == "=":
-            above, first = first, first.children[0]
-        if above and _same(first, left):
-            if above.name == "+":
-                vars(above).update(vars(above.children[1]))
+            innermost, first = first, first.children[0]
+        if innermost and _same(first, left):
+            if innermost.name == "+":
+                vars(innermost).update(vars(innermost.children[1]))
             else:
-                above.kind, above.children = "unary", above.children[1:]
+                innermost.kind, innermost.children = "unary", innermost.children[1:]
             node.name = "+="
         self.expression(left, scope)
         self.expression(right, scope)
@@ -147,16 +158,16 @@ class _Resolver:
 
     def _call(self, node: Node, types: tuple[Type, ...]) -> Type:
         if node.name in ("reduce_sum", "reduce_sum_static"):
-            self._copy_body(node, node.children[0].name, tuple(a.type for a in passed_to(node)))
+            self._inline(node, node.children[0].name, tuple(a.type for a in passed_to(node)))
             return REAL
         if node.name == "map_rect":
-            self._copy_body(node, node.children[0].name, (types[1], *map(element_of, types[2:])))
+            self._inline(node, node.children[0].name, (types[1], *map(element_of, types[2:])))
             return VECTOR
-        own = self._copy_body(node, node.name, types)
+        own = self._inline(node, node.name, types)
         built_in = result_of(node.name, types)
         return own or (REAL if node.is_density or node.name == "target" else built_in)
 
-    def _copy_body(self, call: Node, name: str, types: tuple[Type, ...]) -> Type | None:
+    def _inline(self, call: Node, name: str, types: tuple[Type, ...]) -> Type | None:
         """Attach the user's function of this name, if there is one; return its result's type."""
         overloads = self.functions.get(normalised(name), {})
         signature = best_match(list(overloads), types)
@@ -166,13 +177,13 @@ class _Resolver:
             return None
         function = overloads[signature]
         defined = function.children[-1].kind == "block"
-        if defined and function not in self.active and self.copies < _MOST_COPIES:
+        if defined and function not in self.call_stack and self.copies < _MOST_COPIES:
             self.copies += 1
-            self.active.append(function)
+            self.call_stack.append(function)
             call.body, scope = function.copy(), Scope()
             for part in call.body.children[1:]:
                 self.statement(part, scope, "argument")
-            self.active.pop()
+            self.call_stack.pop()
         return signature.result
 
 

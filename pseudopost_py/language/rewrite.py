@@ -4,9 +4,10 @@ Each increment keeps its original form, for gradients and NUTS, beside one that 
 and can be traced. A switch chooses between them at run time; see stan/terms.hpp.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,17 +22,23 @@ from pseudopost_py.stan.cache import cpp_file
 from pseudopost_py.stan.program import WEIGHTS
 from pseudopost_py.stan.source import Source
 
+if TYPE_CHECKING:
+    from pseudopost_py.language.reading import Reading
+
 _REWRITTEN = ("transformed data", "transformed parameters", "model")
 _BLOCKS = (
     "functions",
     "data",
-    _REWRITTEN[0],
+    "transformed data",
     "parameters",
-    *_REWRITTEN[1:],
+    "transformed parameters",
+    "model",
     "generated quantities",
 )
 _SUMMABLE = [Type(*each) for each in product(("real", "vector", "row_vector", "matrix"), range(5))]
-_INTEGERS = [Type("int", dims) for dims in range(1, 5)]  # Listed, so that Stan copies none to reals
+# Without overloads for these, Stan would copy an integer array to reals.
+_INTEGERS = [Type("int", dims) for dims in range(1, 5)]
+# The functions of stan/terms.hpp, without their prefix `pseudopost_`.
 _EXTERNAL = [
     *(f"int {name}()" for name in ("sampling", "tracing", "pending")),
     *(f"int {name}(int number)" for name in ("splits", "whole", "unweighted", "skips", "asks")),
@@ -56,13 +63,16 @@ class Rewrite:
 
     Attributes
     ----------
+    switches
+        The number of switches.
     steps, outcomes
-        What reads the log of a traced run, and the variables whose cells it follows.
+        The functions that replay the log of a traced run, and the variables that it traces.
     fine
         Whether statements were split into elements, and not only into summands.
     stretched
-        The parameters whose multiplier, or distance between bounds, depends on another. That part
-        of the log Jacobian can be added to the target by itself.
+        The parameters whose scale depends on another parameter, as in `real<multiplier=tau> a` or
+        `real<lower=0, upper=tau> a`. The log of that scale is a part of the log Jacobian, and can
+        be added to the target by itself.
     """
 
     source: Source
@@ -74,7 +84,11 @@ class Rewrite:
     stretched: list[Variable]
 
     def weights(self, of_sites: Floats | Bools, widths_of: Container[str] = ()) -> Floats:
-        """Return the weights that multiply each site. A statement stays whole if it can."""
+        """Return the run-time weights of the switches, the sites and the `stretched` parameters.
+
+        A switch whose sites have one weight gets that weight, and its statement runs as written.
+        Any other gets NaN, which splits the statement.
+        """
         least, most = np.full(self.switches, np.inf), np.zeros(self.switches)
         switch = [site.switch for site in self.sites]
         np.minimum.at(least, switch, of_sites)
@@ -83,37 +97,36 @@ class Rewrite:
         return np.concatenate([np.where(least < most, np.nan, most), of_sites, widths])
 
     def splitting(self, sites: Bools) -> Floats:
-        """Return the weights that list the terms of `sites`, and leave the target empty."""
+        """Return the weights under which the evaluator lists the terms of `sites` and adds none."""
         weights = self.weights(np.zeros(len(self.sites)))
         weights[[site.switch for site in self.sites if sites[site.number]]] = np.nan
         return weights
 
 
-def rewrite(
-    source: Source, blocks: Mapping[str, Node], outcomes: Sequence[Variable], *, fine: bool
-) -> Rewrite:
-    """Rewrite analysed blocks, tracing the cells of `outcomes`."""
-    outcomes = list(outcomes) if fine else []
-    data = blocks["data"].children if "data" in blocks else []
-    containers = {each.name for each in data if each.variable and not each.variable.type.is_scalar}
-    accumulators, followed, tallies = Accumulators(), set[Variable](), set[Variable]()
+def rewrite(reading: "Reading", *, fine: bool) -> Rewrite:
+    """Split a program into single terms whose outcomes are traced or, unless `fine`, summands."""
+    source, blocks = reading.source, reading.blocks
+    observed = (each for name, each in reading.variables.items() if name in reading.observed.names)
+    outcomes = [each for each in observed if fine and each.type.is_numeric and each.type.rank]
+    containers = reading.containers.intersection(reading.in_block("data"))
+    accumulators, traced, tallies = Accumulators(), set[Variable](), set[Variable]()
     learnt = None
-    # A use shows what the earlier assignments must record, so passes repeat until nothing is new.
-    while learnt != (learnt := (accumulators.state(), len(followed), len(tallies))):
-        rewriter = Rewriter(outcomes, containers, accumulators, followed, tallies, fine=fine)
+    # How a variable is used decides what its earlier assignments become. Iterate to a fixed point.
+    while learnt != (learnt := (accumulators.state(), len(traced), len(tallies))):
+        rewriter = Rewriter(outcomes, containers, accumulators, traced, tallies, fine=fine)
         bodies = {
             name: rewriter.statements(block.children, Route())
             if name in _REWRITTEN
             else [line for child in block.children for line in lines_of(child)]
             for name, block in blocks.items()
         }
-    declared = blocks["parameters"].children if "parameters" in blocks else []
-    stretched = [each.variable for each in declared if each.variable and _ends(each.variable)]
+    stretched = [each for each in reading.in_block("parameters").values() if _varying_width(each)]
     before, after = _additions(rewriter, stretched, "transformed parameters" in blocks)
+    bodies["functions"] = bodies.get("functions", []) + rewriter.functions
     lines = []
     for name in _BLOCKS:
-        body = [*before.get(name, []), *bodies.get(name, []), *after.get(name, [])]
-        lines += braced(name, body, 1)
+        first, last = ([Line(text, 1) for text in each.get(name, [])] for each in (before, after))
+        lines += braced(name, first + bodies.get(name, []) + last, 1)
     rewritten = replace(
         source,
         code="\n".join(text for text, _ in lines),
@@ -129,8 +142,8 @@ def rewrite(
     return Rewrite(rewritten, rewriter.sites, switches, rewriter.steps, outcomes, fine, stretched)
 
 
-def _ends(parameter: Variable) -> list[Node]:
-    """Return the ends of the width that stretches a parameter, if they move with another one."""
+def _varying_width(parameter: Variable) -> list[Node]:
+    """Return [lower, upper] or [0, multiplier] if that depends on a parameter; otherwise []."""
     given = parameter.constraints
     ends = [given[end] for end in ("lower", "upper") if end in given]
     if "multiplier" in given:
@@ -141,13 +154,13 @@ def _ends(parameter: Variable) -> list[Node]:
 
 def _additions(
     rewriter: Rewriter, stretched: list[Variable], has_transformed: bool
-) -> tuple[dict[str, list[Line]], dict[str, list[Line]]]:
+) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """Return what goes before, and what after, the contents of each block."""
     switches = len(rewriter.switches)
     count = switches + len(rewriter.sites)
     widths, signatures = [], set()
     for parameter in stretched:
-        lower, upper = ends = _ends(parameter)
+        lower, upper = ends = _varying_width(parameter)
         size = f"num_elements({parameter.name})" if parameter.type.rank else "1"
         call = f"pseudopost_widths({size}, {text_of(lower)}, {text_of(upper)})"
         widths.append(f"if (pseudopost_asks({count})) target += {call};")
@@ -175,8 +188,4 @@ def _additions(
             "}",
         ],
     }
-    first, last = (
-        {name: [Line(text, 1) for text in texts] for name, texts in each.items()}
-        for each in (before, after)
-    )
-    return first, last | {"functions": rewriter.functions}
+    return before, after

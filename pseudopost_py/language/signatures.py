@@ -10,7 +10,7 @@ from pseudopost_py.stan.cache import remembered
 from pseudopost_py.stan.install import find_cmdstan
 from pseudopost_py.stan.source import stanc
 
-# What each base type may stand in for, nearest first.
+# The types that Stan may promote each base type to, cheapest first.
 _PROMOTIONS = {
     "int": ("int", "real", "complex"),
     "real": ("real", "complex"),
@@ -38,7 +38,7 @@ def _listing() -> dict[str, str]:
 
 @cache
 def signatures(name: str) -> tuple[Signature, ...]:
-    """Return the signatures of a built-in function, but for those with tuples or functions."""
+    """Return the signatures of a built-in function, except those with tuples or functions."""
     found = []
     for line in _listing().get(normalised(name), "").split(";"):
         arguments, _, result = line.partition("(")[2].partition(") => ")
@@ -55,7 +55,7 @@ def _type(text: str) -> Type:
 
 
 def normalised(name: str) -> str:
-    """Return the name of a density with its constants, given that of one with or without them."""
+    """Turn `_lupdf` into `_lpdf` and `_lupmf` into `_lpmf`; leave other names as they are."""
     if name.endswith(("_lupdf", "_lupmf")):
         return f"{name[:-4]}{name[-3:]}"
     return name
@@ -68,16 +68,17 @@ def best_match(candidates: Sequence[Signature], given: Sequence[Type]) -> Signat
 
 
 def _cost(given: Sequence[Type], wanted: Sequence[Type]) -> int | None:
+    """Count the promotions that turn `given` into `wanted`; None if no promotions do."""
     if len(given) != len(wanted):
         return None
     total = 0
     for have, want in zip(given, wanted, strict=True):
-        ladder = _PROMOTIONS.get(have.base, (have.base,))
-        if have.dims != want.dims or want.base not in ladder:
+        promotions = _PROMOTIONS.get(have.base, (have.base,))
+        if have.dims != want.dims or want.base not in promotions:
             return None
         if (within := _cost(have.slots, want.slots)) is None:
             return None
-        total += ladder.index(want.base) + within
+        total += promotions.index(want.base) + within
     return total
 
 
@@ -99,10 +100,10 @@ def acts_on_scalars(name: str, arity: int) -> bool:
 
 @cache
 def vectorised_arguments(name: str, given: tuple[Type, ...]) -> tuple[bool, ...] | None:
-    """Say which arguments of a density hold one element for each of its terms.
+    """Say which arguments a density is vectorised over, or None if it cannot be split.
 
-    Those have one axis more than the least that their position allows. Returns None if the
-    density cannot be called on single elements.
+    Those have more axes than the least that any signature allows in their position. In
+    `multi_normal(y | mu, Sigma)` an array of vectors `y` is vectorised, and a vector `mu` is not.
     """
     forms = [each.arguments for each in signatures(name) if len(each.arguments) == len(given)]
     if not forms or not all(each.is_numeric for each in given):

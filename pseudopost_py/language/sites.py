@@ -1,37 +1,45 @@
-"""`Site`: a place in the program that makes terms; and `Route`: how they get to the target."""
+"""`Site`: a summand of the target. `Route`: how its terms get to the target.
+
+`target += w * (normal_lpdf(y | mu, 1) + normal_lpdf(mu | 0, 1))` has two sites, and the route of
+both has the factor `w`. At run time, terms are appended to a list called a *ledger*. Each increment
+has a *switch*, which says whether it runs as written or split into terms.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pseudopost_py.language.flow import Flow, Names, union
+from pseudopost_py.language.flow import Flow, NameSet, flow_of
 from pseudopost_py.language.nodes import Node, Variable
 
 ROUTE_ARGUMENTS = ("int pseudopost_element", "real pseudopost_factor")
 
 
 class Route(NamedTuple):
-    """The surroundings of the code that is being rewritten.
+    """The context that is passed down while an increment is split into sites.
 
     Attributes
     ----------
     owner
-        The increment, or the accumulating variable, whose switch governs it.
-    ledger, element, factor
-        Where terms go and what multiplies them, the last two as Stan text.
+        The increment, or the accumulator variable, whose switch applies.
+    ledger, element
+        Where terms go. Ledger 0 is the target's, and others belong to accumulators. `element` is
+        Stan text for the index into a vector accumulator: "0" for a scalar, "-1" for all elements.
+    factor
+        Stan text for the product of the factors that multiply the terms.
     flow
-        What that factor, and the conditions on the way, depend on.
+        What those factors, and the enclosing conditions, depend on.
     through
-        The variables that accumulate the terms on their way.
+        The names of the accumulators that the terms pass through.
     density
-        The user's own density that the code is a part of.
+        The call of the user's own density that is being inlined, if any.
     depth, contexts
-        The number of loops around it, and the steps that trace the conditions and factors.
+        The number of enclosing loops, and the steps that trace the conditions and factors.
     padded
-        Whether a parameter decides if it runs. Its terms are then written as zeros when it does
-        not, so that every draw has the same terms.
+        Whether this is under a branch on a parameter. The arm that is not taken then makes its
+        terms as zeros, so that every draw has the same terms.
     returns
-        What `return` means here. A copy of a function sends its result along the route as
-        `"terms"`, or only logs its `"provenance"`, or gives its `"value"` as the original does.
+        What `return x` becomes in a copy of a function: x is split into `"terms"`, or only its
+        `"provenance"` is logged, or its `"value"` is returned as in the original.
     """
 
     owner: Node | Variable | None = None
@@ -71,6 +79,6 @@ class Site:
         return self.expression.flow.densities
 
     @property
-    def left_parameters(self) -> Names:
+    def left_parameters(self) -> NameSet:
         """The parameters on the left side of its densities."""
-        return union(*(density.children[0].flow for density in self.densities)).parameters
+        return flow_of(density.children[0] for density in self.densities).parameters

@@ -1,19 +1,22 @@
-"""Take an expression that is added to the target apart into its terms."""
+"""Split an expression that is added to the target into its terms.
+
+The recursion distributes over signs, sums and scalar factors, and inlines the user's functions. So
+`-0.5 * (dot_self(y - mu) + square(mu))` becomes two sites with the factor −0.5: one has a term for
+each element of `square(y - mu)`, and the other a single term.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from pseudopost_py.language import assignments
 from pseudopost_py.language.accumulators import can_accumulate
 from pseudopost_py.language.dataflow import is_sum
 from pseudopost_py.language.densities import element_text, elementwise, operation, term_text
-from pseudopost_py.language.flow import Flow, union
+from pseudopost_py.language.flow import Flow, flow_of
 from pseudopost_py.language.nodes import INT, REAL, Node
 from pseudopost_py.language.printing import Line, braced, text_of
-from pseudopost_py.language.provenance import NOTHING, overall
+from pseudopost_py.language.provenance import NOTHING, Provenance, overall
 from pseudopost_py.language.replay import Emission, Replay
 from pseudopost_py.language.resolving import passed_to
 from pseudopost_py.language.sites import ROUTE_ARGUMENTS, Route, Site
@@ -30,7 +33,7 @@ class Splitter:
         self.rewriter, self.statement, self.line = rewriter, statement, statement.line
 
     def split(self, node: Node, route: Route) -> list[Line]:
-        """Distribute over whatever allows it. What does not becomes a site as it stands."""
+        """Return the Stan that emits the terms of `node`. What cannot be split becomes one site."""
         first = node.children[0] if node.children else node
         if node.kind == "unary" and node.name != "!":
             return self.split(first, _negated(route) if node.name == "-" else route)
@@ -39,24 +42,24 @@ class Splitter:
             return self.split(first, route) + self.split(node.children[1], second)
         if not self.rewriter.fine or not node.type.is_numeric:
             return self.leaf(node, route)
-        if is_sum(node) and (not route.depth or self._has_rows(node)):
+        # Within a loop, a sum with no outcome or density in it is a predictor, and stays whole.
+        if is_sum(node) and (
+            not route.depth or node.flow.densities or self.rewriter.uses_outcome(node)
+        ):
             return self._sum(node, route)
         if node.kind == "binary" and (lines := self._product(node, route)):
             return lines
         if node.kind == "ternary" and not first.flow.parameters:
             arms = [partial(self.split, arm) for arm in node.children[1:]]
-            return self.rewriter.choice(first, arms, _with_flow(route, first, direct=False))
+            return self.rewriter.branch(first, arms, _with_flow(route, first, direct=False))
         if _reads_accumulator(node):
-            return self._copy(node, route)
-        if self._can_enter(node, route):
-            return self._entered(node, route)
+            return self._copy_ledger(node, route)
+        if self._can_inline(node, route):
+            return self._inline(node, route)
         return self.density(node, route) if node.is_density else self.leaf(node, route)
 
-    def _has_rows(self, node: Node) -> bool:
-        return self.rewriter.concerns(node) or bool(node.flow.densities)
-
     def _has_summands(self, node: Node) -> bool:
-        """An element of a container is one term, unless it is made from densities."""
+        """Say whether to split `a + b`: scalars always, containers only if they hold densities."""
         ranks = {child.type.rank for child in node.children}
         return ranks == {0} or (len(ranks) == 1 and bool(node.flow.densities))
 
@@ -84,7 +87,8 @@ class Splitter:
             return self._weighted(node.children, route)
         if node.name not in ("*", ".*", "/", "./") or node.type == INT:
             return []
-        if node.flow.densities and self._tally_in(node):  # A count of rows times their density
+        # `n[k] * bernoulli_lpmf(...)` stays whole.
+        if node.flow.densities and self._tally_in(node):
             return []
         orders = [(left, right), (right, left)] if "*" in node.name else [(left, right)]
         options = [pair for pair in orders if pair[1].type.is_scalar and self._distributes(*pair)]
@@ -94,34 +98,39 @@ class Splitter:
         return self._scaled(factor, node.name[-1], partial(self.split, summed), route)
 
     def _distributes(self, summed: Node, factor: Node) -> bool:
+        """Say whether to distribute `factor` over the terms of `summed`."""
         if summed.flow.densities or factor.flow.densities:
             return bool(summed.flow.densities) and not factor.flow.densities
-        if summed.type.rank or not summed.flow.summed or self.rewriter.concerns(factor):
+        if summed.type.rank or not summed.flow.summed or self.rewriter.uses_outcome(factor):
             return False
         # In `y[i] * (a + b)` the sum is a predictor, and its parts are no terms.
         weighted = bool(factor.flow.data & self.rewriter.containers)
-        return self.rewriter.concerns(summed) or (bool(summed.flow.parameters) and not weighted)
+        return self.rewriter.uses_outcome(summed) or (bool(summed.flow.parameters) and not weighted)
 
     def _scaled(
         self, factor: Node, operator: str, inner: Callable[[Route], list[Line]], route: Route
     ) -> list[Line]:
+        """Store the route's factor times or over `factor`, and write `inner` with that factor."""
         name = self.rewriter.fresh_name()
-        lines, route = self.rewriter.under(factor, _with_flow(route, factor, direct=True))
+        lines, route = self.rewriter.trace_context(factor, _with_flow(route, factor, direct=True))
         lines.append(Line(f"real {name} = {route.factor} {operator} {text_of(factor)};", self.line))
         return braced("", lines + inner(route._replace(factor=name)), self.line)
 
     def _weighted(self, pair: list[Node], route: Route) -> list[Line]:
+        """Split `w .* lp` or `dot_product(w, lp)` if `lp` is an accumulator; else return []."""
         for terms, weights in pair, pair[::-1]:
             if can_accumulate(terms.variable):
                 name = self.rewriter.fresh_name()
                 copy = f"vector[size({terms.name})] {name} = to_vector({text_of(weights)});"
                 route = _with_flow(route, weights, direct=True)
                 route = route._replace(factor=f"{route.factor} * {name}[pseudopost_i]")
-                return braced("", [Line(copy, self.line), *self._copy(terms, route)], self.line)
+                return braced(
+                    "", [Line(copy, self.line), *self._copy_ledger(terms, route)], self.line
+                )
         return []
 
-    def _copy(self, node: Node, route: Route) -> list[Line]:
-        """Pass on the terms that a variable has accumulated."""
+    def _copy_ledger(self, node: Node, route: Route) -> list[Line]:
+        """Copy the terms of an accumulator, or of one element of it, to the route's ledger."""
         read = node.children[0] if node.kind == "index" else node
         source = self.rewriter.accumulators.use(read, route._replace(flow=self._flow(route)))
         at = text_of(node.children[1]) if node.kind == "index" else "0"
@@ -134,25 +143,22 @@ class Splitter:
             return braced(f"for (pseudopost_i in 1 : size({node.name}))", lines, self.line)
         return lines
 
-    def _can_enter(self, call: Node, route: Route) -> bool:
-        """Say whether to split within the user's own function."""
+    def _can_inline(self, call: Node, route: Route) -> bool:
+        """Say whether to split the result of a user's function inside a copy of that function."""
         if not (call.body and call.type == REAL and call.flow.summed):
             return False
-        if any(
-            node.kind in ("if", "while")
-            and node.children[0].flow.parameters
-            and any(each.kind == "return" for each in node.walk())
-            for node in call.body.walk()
-        ):
+        branches = (node for node in call.body.walk() if node.kind in ("if", "while"))
+        if any(each.children[0].flow.parameters and each.contains("return") for each in branches):
             return False
         if route.padded and all(each.type.is_scalar for each in passed_to(call)):
             return False
-        # A density of one value, or of parameters alone, is one term unless it has others in it.
+        # A density of a scalar, or of parameters alone, is one term unless it calls other
+        # densities.
         outcome = call.children[0] if call.is_density else None
         divisible = outcome is None or (outcome.type.rank and outcome.flow.values)
         return bool(divisible or len(call.flow.densities) > 1)
 
-    def _entered(self, call: Node, route: Route) -> list[Line]:
+    def _inline(self, call: Node, route: Route) -> list[Line]:
         inner = route.within_function()._replace(
             returns="terms",
             flow=self._flow(route),
@@ -180,32 +186,28 @@ class Splitter:
         site, probe = self._site(node, route, not node.type.rank), Probe(self.rewriter, self.line)
         read, tally = probe.of(node), self._tally_in(node)
         if tally:
-            places = assignments.places(probe, tally)
+            places = assignments.element_numbers(probe, tally)
             probe.log(text_of(tally))
 
         def step(replay: Replay) -> None:
-            emission = emitted(replay, route)._replace(own=read(replay).reshape(-1, 4).copy())
+            own, tallied = read(replay), None
             if tally and tally.root:
                 elements = places(replay).ravel()
                 tallied = tally.root, elements, replay.reals(len(elements))
-                emission = emission._replace(tallied=tallied)
-            replay.emissions[replay.position] = emission
+            record_emission(replay, route, own, tallied=tallied)
 
         return [*probe.finish(step), add_line(site, route, value or text_of(node))]
 
     def _tally_in(self, node: Node) -> Node | None:
-        """Return the tally that each term is a multiple of, if no other part has rows."""
+        """Return the `n[k]` of `n[k] * f(theta)`, if `n` is a tally and `f` uses no outcome."""
         is_product = node.kind == "binary" and node.name in ("*", ".*")
-        tied = [
-            each
-            for each in (node.children if is_product else [node])
-            if self.rewriter.concerns(each)
-        ]
-        if len(tied) != 1 or tied[0].type.rank != node.type.rank or node.has_effects:
+        factors = node.children if is_product else [node]
+        observed = [each for each in factors if self.rewriter.uses_outcome(each)]
+        if len(observed) != 1 or observed[0].type.rank != node.type.rank or node.has_effects:
             return None
         if is_product and node.name == "*" and all(each.type.rank for each in node.children):
             return None
-        read = tied[0]
+        read = observed[0]
         if read.name == "to_vector" and read.children[0].type.rank == 1:
             read = read.children[0]
         if read.root is None or not assignments.is_tally(read.root):
@@ -218,24 +220,22 @@ class Splitter:
         name, arguments, vectorised = elementwise(call)
         outcome, bounds = arguments[0], limits or [Node("omitted")] * 2
         many = [each for each, over in zip(arguments, vectorised, strict=True) if over]
-        # Nothing asks for the single terms of a prior, and splitting it would slow the compile.
+        # Nothing needs the single terms of a prior, and splitting it would slow the compile.
         is_prior = outcome.flow.parameters and not outcome.flow.values
-        apart = bool(many) and (bool(limits) or (self.rewriter.fine and not is_prior))
-        site, probe = self._site(call, route, not apart), Probe(self.rewriter, self.line)
-        site.flow = union(site.flow, *(bound.flow for bound in bounds))
+        by_element = bool(many) and (bool(limits) or (self.rewriter.fine and not is_prior))
+        site, probe = self._site(call, route, not by_element), Probe(self.rewriter, self.line)
+        site.flow |= flow_of(bounds)
         read = probe.of(outcome)
-        counted = bool(many) and not apart and not call.has_effects
-        if counted:
+        counted = bool(many) and not by_element and not call.has_effects
+        if counted:  # `explain_model` reports its number of terms all the same.
             probe.log_integer(f"size({text_of(many[0])})")
 
         def step(replay: Replay) -> None:
-            own = overall(read(replay), apart and vectorised[0]).reshape(-1, 4).copy()
-            emission = emitted(replay, route)._replace(own=own)
-            emission = emission._replace(unsplit=replay.integer()) if counted else emission
-            replay.emissions[replay.position] = emission
+            own = overall(read(replay), by_element and vectorised[0])
+            record_emission(replay, route, own, unsplit=replay.integer() if counted else None)
 
         lines, (lower, upper) = probe.finish(step), map(text_of, bounds)
-        if not apart:
+        if not by_element:
             texts = [text_of(each) for each in call.children]
             value = term_text(call.name, texts, lower, upper, outcome.type)
             return [*lines, add_line(site, route, value)]
@@ -247,7 +247,11 @@ class Splitter:
     def _loop_over(
         self, site: Site, name: str, passed: list[Node], over: tuple[bool, ...], *limited: bool
     ) -> str:
-        """Define a function that loops over a density's terms, so that its arguments run once."""
+        """Define a function that loops over a density's terms, so that its arguments run once.
+
+        `passed` is the density's arguments and then its truncation limits. `over` marks the
+        vectorised arguments, and `limited` says whether there is a lower and an upper limit.
+        """
         names = [f"pseudopost_{number}" for number in range(len(passed))]
         declared = [f"{node.type} {each}" for node, each in zip(passed, names, strict=True)]
         singles = [
@@ -267,10 +271,13 @@ class Splitter:
         return self.rewriter.define([*ROUTE_ARGUMENTS, *declared], body, self.line)
 
 
-def emitted(replay: Replay, route: Route) -> Emission:
-    """Return the record of a site's run, as yet without a provenance of its own."""
-    context = assignments.context_of(replay, route.contexts) if route.contexts else NOTHING
-    return Emission(NOTHING[np.newaxis], context, replay.current[route.depth])
+def record_emission(
+    replay: Replay, route: Route, own: Provenance = NOTHING, **details: Any
+) -> None:
+    """Record that a site has just run; `details` are the optional fields of `Emission`."""
+    context, iteration = replay.context(route.contexts), replay.current[route.depth]
+    own = own.reshape(-1, 4).copy()  # It may be a view of a variable that changes later.
+    replay.emissions[replay.position] = Emission(own, context, iteration, **details)
 
 
 def add_line(site: Site, route: Route, value: str, index: str = "0") -> Line:

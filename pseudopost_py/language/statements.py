@@ -7,6 +7,7 @@ from itertools import count
 from pseudopost_py.language import assignments
 from pseudopost_py.language.accumulators import Accumulators, Owner
 from pseudopost_py.language.densities import operation
+from pseudopost_py.language.flow import NameSet
 from pseudopost_py.language.nodes import Node, Variable
 from pseudopost_py.language.printing import Line, braced, heading_of, heads_of, text_of
 from pseudopost_py.language.provenance import joined
@@ -14,30 +15,38 @@ from pseudopost_py.language.replay import RETURNED, Iteration, Replay, Step
 from pseudopost_py.language.resolving import assigned_by
 from pseudopost_py.language.signatures import normalised
 from pseudopost_py.language.sites import Route, Site
-from pseudopost_py.language.splitting import Splitter, add_line, emitted
+from pseudopost_py.language.splitting import Splitter, add_line, record_emission
 from pseudopost_py.language.tracing import Probe
 
 
 class Rewriter:
-    """Writes the statements, and collects the sites, steps and functions that they refer to.
+    """Rewrites statements, and collects the sites, trace steps and new functions that they need.
 
-    `accumulators`, `followed` and `tallies` are what earlier passes have learnt, and this one adds
-    to them. `made` has an entry for each site or copy that was written: the site, if it makes
-    exactly one term that a zero can stand in for.
+    Attributes
+    ----------
+    accumulators, traced_variables, tallies
+        What earlier passes have found, which this one adds to.
+    made
+        An entry for each place that emits terms, for padding a branch with zeros. It is the site if
+        that makes exactly one term, and None if no single zero can replace it.
     """
 
     def __init__(
         self,
         outcomes: Sequence[Variable],
-        containers: set[str],
+        containers: NameSet,
         accumulators: Accumulators,
-        followed: set[Variable],
+        traced_variables: set[Variable],
         tallies: set[Variable],
         *,
         fine: bool,
     ) -> None:
         self.outcomes, self.containers, self.fine = outcomes, containers, fine
-        self.accumulators, self.followed, self.tallies = accumulators, followed, tallies
+        self.accumulators, self.traced_variables, self.tallies = (
+            accumulators,
+            traced_variables,
+            tallies,
+        )
         self.sites: list[Site] = []
         self.steps: list[Step] = []
         self.functions: list[Line] = []
@@ -46,15 +55,17 @@ class Rewriter:
         self._renamed: dict[Node, str] = {}
         self._names = (f"pseudopost_{number}_" for number in count())
 
-    def concerns(self, node: Node) -> bool:
+    def uses_outcome(self, node: Node) -> bool:
         return any(outcome.name in node.flow.data for outcome in self.outcomes)
 
-    def follow(self, variable: Variable) -> None:
+    def trace_variable(self, variable: Variable) -> None:
+        """Have the next pass trace the assignments to a variable."""
         if variable not in self.outcomes:
-            self.followed.add(variable)
+            self.traced_variables.add(variable)
 
     def switch(self, owner: Owner) -> int:
-        return self.switches.setdefault(self.accumulators.leader(owner), len(self.switches))
+        """Return the number of the switch that decides whether `owner` runs whole or split."""
+        return self.switches.setdefault(self.accumulators.representative(owner), len(self.switches))
 
     def fresh_name(self, suffix: str = "x") -> str:
         return next(self._names) + suffix
@@ -62,7 +73,7 @@ class Rewriter:
     def define(
         self, arguments: Sequence[str], body: list[Line], line: int, like: Node | None = None
     ) -> str:
-        """Add a function that returns nothing, or what the `_lp` function `like` does."""
+        """Add a function and return its name. It is void, or returns what the `_lp` `like` does."""
         name = self.fresh_name("lp" if like else "f")
         result = text_of(like.children[0]) if like else "void"
         self.functions += braced(f"{result} {name}({', '.join(arguments)})", body, line)
@@ -78,9 +89,6 @@ class Rewriter:
         declared = [*extra, *map(text_of, arguments)]
         return self.define(declared, self.statements(body.children, route), body.line, like)
 
-    def traced_copy(self, call: Node) -> str:
-        return self.copy_of(call, Route(returns="provenance"))
-
     def statements(self, nodes: Sequence[Node], route: Route) -> list[Line]:
         return [line for node in nodes for line in self.statement(node, route)]
 
@@ -88,11 +96,11 @@ class Rewriter:
         if node.kind == "block":
             return braced("", self.statements(node.children, route), node.line)
         compound = node.kind in ("if", "for", "foreach", "while")
-        lines = self._enter_lp_functions(heads_of(node) if compound else node.children, route)
+        lines = self._inline_lp_functions(heads_of(node) if compound else node.children, route)
         match node.kind:
             case "if":
                 arms = [partial(self.statement, arm) for arm in node.children[1:]]
-                return lines + self.choice(node.children[0], arms, route)
+                return lines + self.branch(node.children[0], arms, route)
             case "for" | "foreach" | "while":
                 return lines + self._loop(node, route)
             case "declaration":
@@ -108,7 +116,7 @@ class Rewriter:
     def _as_written(self, node: Node) -> Line:
         return Line(f"{text_of(node, self._renamed)};", node.line)
 
-    def _enter_lp_functions(self, expressions: Sequence[Node], route: Route) -> list[Line]:
+    def _inline_lp_functions(self, expressions: Sequence[Node], route: Route) -> list[Line]:
         """Make copies of the `_lp` functions that are called, whose increments are sites too."""
         lines = []
         for call in (node for expression in expressions for node in expression.walk()):
@@ -118,28 +126,28 @@ class Rewriter:
                 self._renamed[call] = self.copy_of(call, route)
         return lines
 
-    def under(self, node: Node, route: Route) -> tuple[list[Line], Route]:
+    def trace_context(self, node: Node, route: Route) -> tuple[list[Line], Route]:
         """Trace a condition or a factor; return the route of the code that it governs."""
-        if not self.concerns(node):
+        if not self.uses_outcome(node):
             return [], route
         probe = Probe(self, node.line)
-        lines = probe.finish(assignments.context(probe, node))
+        lines = assignments.trace_context(probe, node)
         return lines, route._replace(contexts=(*route.contexts, probe.number))
 
-    def choice(
+    def branch(
         self, condition: Node, arms: Sequence[Callable[[Route], list[Line]]], route: Route
     ) -> list[Line]:
         """Return `if (condition) ... else ...`, with zeros for the terms of the arm not taken."""
-        traced, route = self.under(condition, route)
+        traced, route = self.trace_context(condition, route)
         route = route._replace(padded=route.padded or bool(condition.flow.parameters))
-        steps, marks, bodies = len(self.steps), [len(self.made)], []
+        steps, boundaries, bodies = len(self.steps), [len(self.made)], []
         for arm in arms:
             bodies.append(arm(route))
-            marks.append(len(self.made))
+            boundaries.append(len(self.made))
         then, otherwise = bodies[0], [line for body in bodies[1:] for line in body]
-        if route.padded and None not in self.made[marks[0] :]:
-            then = then + self._zeros(self.made[marks[1] :], route)
-            otherwise = self._zeros(self.made[marks[0] : marks[1]], route) + otherwise
+        if route.padded and None not in self.made[boundaries[0] :]:
+            then = then + self._zeros(self.made[boundaries[1] :], route)
+            otherwise = self._zeros(self.made[boundaries[0] : boundaries[1]], route) + otherwise
         lines = traced if len(self.steps) > steps else []
         lines += braced(f"if ({text_of(condition, self._renamed)})", then, condition.line)
         return lines + (braced("else", otherwise, condition.line) if otherwise else [])
@@ -147,19 +155,15 @@ class Rewriter:
     def _zeros(self, sites: Sequence[Site | None], route: Route) -> list[Line]:
         lines = []
         for site in filter(None, sites):
-            traced = Probe(self, site.statement.line).finish(
-                lambda replay: replay.emissions.update({replay.position: emitted(replay, route)})
-            )
+            traced = Probe(self, site.statement.line).finish(partial(record_emission, route=route))
             zero = add_line(site, site.route._replace(factor="1.0"), "0.0")
             lines += braced(f"if (pseudopost_splits({site.switch}))", [*traced, zero], zero.origin)
         return lines
 
     def _loop(self, node: Node, route: Route) -> list[Line]:
-        before, start, made = [], [], len(self.made)
-        if node.kind == "foreach" and node.variable in self.followed:
-            probe = Probe(self, node.line)
-            before = probe.finish(assignments.elements(probe, node))
-            start = Probe(self, node.line).finish(assignments.next_element(node.variable))
+        before, start, made = list[Line](), list[Line](), len(self.made)
+        if node.kind == "foreach" and node.variable in self.traced_variables:
+            before, start = assignments.trace_foreach(Probe(self, node.line), node)
         body = self.statement(node.children[-1], route._replace(depth=route.depth + 1))
         if len(self.made) > made:
             self.made.append(None)
@@ -167,6 +171,7 @@ class Rewriter:
         return before + braced(heading_of(node, self._renamed), start + body, node.line)
 
     def _iteration(self, loop: Node, depth: int) -> list[Line]:
+        """Trace the start of a pass of a loop; for an outermost `for`, its index and bound too."""
         probe = Probe(self, loop.line)
         numbered = not depth and loop.kind == "for" and not loop.children[1].has_effects
         for text in (loop.name, text_of(loop.children[1])) if numbered else ():
@@ -185,9 +190,8 @@ class Rewriter:
     def _declaration(self, node: Node, route: Route) -> list[Line]:
         variable, lines = node.variable, [self._as_written(node)]
         assert variable is not None
-        if variable in self.followed:
-            probe = Probe(self, node.line)
-            lines += probe.finish(assignments.declaration(probe, variable))
+        if variable in self.traced_variables:
+            lines += assignments.trace_declaration(Probe(self, node.line), variable)
         if self._accumulates(variable, route):
             clear = Line(f"pseudopost_clear({self.accumulators.ledger(variable)}, -1);", node.line)
             lines += braced(f"if (pseudopost_splits({self.switch(variable)}))", [clear], node.line)
@@ -196,11 +200,10 @@ class Rewriter:
     def _assignment(self, node: Node, route: Route) -> list[Line]:
         left, traced, original = node.children[0], [], [self._as_written(node)]
         if left.root in self.tallies and node.name == "+=":
+            traced += assignments.trace_tally(Probe(self, node.line), node, route.contexts)
+        for variable in filter(self.traced_variables.__contains__, assigned_by(left)):
             probe = Probe(self, node.line)
-            traced += probe.finish(assignments.tally(probe, node, route.contexts))
-        for variable in filter(self.followed.__contains__, assigned_by(left)):
-            probe = Probe(self, node.line)
-            traced += probe.finish(assignments.assignment(probe, node, variable, route.contexts))
+            traced += assignments.trace_assignment(probe, node, variable, route.contexts)
         if left.root is None or not self._accumulates(left.root, route):
             return traced + original
         switch = self.switch(left.root)
@@ -223,13 +226,14 @@ class Rewriter:
             padded=route.padded,
         )
         splitter = Splitter(self, node)
-        rereads = any(each.variable is variable for each in right.walk())
+        rereads = right.mentions(variable)
         if node.name in ("+=", "-=") and not rereads:
             return splitter.split(right, route)
         self.made.append(None)
         clear = Line(f"pseudopost_clear({ledger}, {element});", node.line)
         if node.name == "=" and not rereads:
             return [clear, *splitter.split(right, route)]
+        # The new terms use the old ones, as in `lp *= 2`, so they are built in the scratch ledger.
         value = right if node.name == "=" else operation(node.name[:-1], left, right)
         return [
             Line(f"pseudopost_clear({ledger + 1}, 0);", node.line),
@@ -239,6 +243,7 @@ class Rewriter:
         ]
 
     def _increment(self, node: Node, route: Route) -> list[Line]:
+        """Write a `~` or `target +=` both as it is and split, for its switch to choose between."""
         value, *truncation = node.children
         route = route._replace(owner=node)
         splitter, line, text = Splitter(self, node), node.line, text_of(value, self._renamed)
@@ -253,7 +258,8 @@ class Rewriter:
         else:
             terms = splitter.split(value, route)
         original = Line(f"target += pseudopost_weigh({switch}, {text});", line)
-        # A truncated `~`, or one within a function, equals no expression that could be weighted.
+        # A truncated `~`, or one within a function, has no equivalent expression to multiply by a
+        # weight. So it runs as written only at weight 1.
         if truncation or (
             node.kind == "tilde" and not value.has_effects and value.calls("_lpdf", "_lpmf")
         ):
@@ -270,7 +276,7 @@ class Rewriter:
             read = probe.of(node.children[0])
 
             def step(replay: Replay) -> object:
-                replay.result = joined(read(replay), assignments.context_of(replay, route.contexts))
+                replay.result = joined(read(replay), replay.context(route.contexts))
                 return RETURNED
 
             lines = probe.finish(step)

@@ -1,17 +1,25 @@
-"""Write the Stan that logs an expression, together with the Python that reads that log."""
+"""Write the Stan that logs an expression, together with the Python that reads that log.
+
+For `y[g[i]]`, the Stan logs the value of `g[i]`. The matching *reader* takes that integer from the
+log, and returns that element of the provenance of `y`.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pseudopost_py.language import provenance
 from pseudopost_py.language.dataflow import is_elementwise, is_rearrangement
-from pseudopost_py.language.nodes import INT, VECTOR, Node, Type, Variable
+from pseudopost_py.language.nodes import INT, VECTOR, Node, Type
 from pseudopost_py.language.printing import Line, braced, text_of
 from pseudopost_py.language.provenance import NOTHING, Index, Provenance, indirect, joined, overall
 from pseudopost_py.language.replay import Reader, Replay, Step, logged_dims
-from pseudopost_py.language.resolving import passed_to
+from pseudopost_py.language.resolving import bindings, passed_to
+from pseudopost_py.language.sites import Route
+
+if TYPE_CHECKING:
+    from pseudopost_py.language.statements import Rewriter
 
 _MARKED = 4  # The integers that one call of `pseudopost_mark` has room for.
 # Functions of a matrix that keep its rows (axis 0) or its columns (axis 1) apart.
@@ -23,40 +31,29 @@ _REDUCES_ALONG = {
 }
 
 
-class Tracer(Protocol):
-    """What a probe needs from the rewrite that it is a part of."""
-
-    steps: list[Step]
-
-    def concerns(self, node: Node) -> bool:
-        """Say whether an expression depends on an outcome."""
-
-    def follow(self, variable: Variable) -> None:
-        """Ask for the assignments to a variable to be traced."""
-
-    def traced_copy(self, call: Node) -> str:
-        """Return the name of a copy of the called function that logs, and returns nothing."""
-
-
 def nothing(_: Replay) -> Provenance:
     return NOTHING
 
 
 class Probe:
-    """The logging for one step. Readers must be called in the order in which they were made."""
+    """Builds one step of the trace: the Stan that writes to the log, and readers of that log.
 
-    def __init__(self, tracer: Tracer, line: int) -> None:
-        self.tracer, self.line, self.number = tracer, line, len(tracer.steps)
-        tracer.steps.append(nothing)
+    The log is sequential, so readers must be called in the order in which they were made.
+    """
+
+    def __init__(self, rewriter: "Rewriter", line: int) -> None:
+        self.rewriter, self.line, self.number = rewriter, line, len(rewriter.steps)
+        rewriter.steps.append(nothing)
         self._lines: list[Line] = []
         self._integers = [str(self.number)]
 
     def finish(self, step: Step) -> list[Line]:
-        """Return the Stan for `step`."""
-        self.tracer.steps[self.number] = step
+        """Register `step` to replay this part of the log, and return the Stan that writes it."""
+        self.rewriter.steps[self.number] = step
         return braced("if (pseudopost_tracing())", self._flushed(), self.line)
 
     def _flushed(self) -> list[Line]:
+        """Write out the pending integers, and return the lines so far for more to be appended."""
         while self._integers:
             some, self._integers = self._integers[:_MARKED], self._integers[_MARKED:]
             arguments = ", ".join([str(len(some)), *some, *"0" * (_MARKED - len(some))])
@@ -75,34 +72,35 @@ class Probe:
 
     def of(self, node: Node) -> Reader:
         """Return the reader of an expression's provenance."""
-        if not self.tracer.concerns(node):
+        if not self.rewriter.uses_outcome(node):
             return nothing
         if variable := node.variable:
-            self.tracer.follow(variable)
+            self.rewriter.trace_variable(variable)
             return lambda replay: replay.variables.get(variable, NOTHING)
-        clear = all(child.type.is_numeric for child in (node, *_operands(node)))
-        if node.has_effects or not clear:
-            return self.of_variables_in(node)
+        numeric = all(child.type.is_numeric for child in (node, *_operands(node)))
+        if node.has_effects or not numeric:
+            return self._opaque(node)
         if node.kind == "index":
             return self._indexed(node)
         if node.kind == "ternary" or node.name in ("&&", "||"):
             return self._conditional(node)
-        if node.is_density:  # It belongs where its outcome does.
+        if node.is_density:  # A density takes the cells of its outcome, if that has any.
             outcome = node.children[0]
-            return self._pooled(node, [outcome] if self.tracer.concerns(outcome) else node.children)
+            return self._pooled(
+                node, [outcome] if self.rewriter.uses_outcome(outcome) else node.children
+            )
         if node.body and not all(child.type.is_scalar for child in passed_to(node)):
-            return self._jobs(node) if node.name == "map_rect" else self._call(node)
+            return self._map_rect(node) if node.name == "map_rect" else self._call(node)
         if not node.body and is_rearrangement(node):
             return self._rearranged(node)
         if not node.body and is_elementwise(node):
-            readers = [self.of(child) for child in node.children if self.tracer.concerns(child)]
-            if len(readers) == 1:
-                return readers[0]
-            return lambda replay: joined(NOTHING, *[read(replay) for read in readers])
-        return self._linear(node) or self._pooled(node, node.children)
+            return _union(
+                [self.of(each) for each in node.children if self.rewriter.uses_outcome(each)]
+            )
+        return self._matrix_product(node) or self._pooled(node, node.children)
 
-    def of_variables_in(self, node: Node) -> Reader:
-        """Return the reader of all that an expression mentions, without evaluating any of it."""
+    def _opaque(self, node: Node) -> Reader:
+        """Fall back on all the variables that an expression mentions, without evaluating it."""
         readers = [self.of(each) for each in node.walk() if each.variable]
         return lambda replay: indirect(joined(NOTHING, *[overall(r(replay)) for r in readers]))
 
@@ -115,9 +113,9 @@ class Probe:
         if node.kind == "omitted":
             return lambda _: slice(None)
         if node.kind == "range":
-            first, last = (None if end.kind == "omitted" else text_of(end) for end in node.children)
+            first, last = map(text_of, node.children)
             self.log_integer(first or "1")
-            self.log_integer(last or str(2**31 - 1))
+            self.log_integer(last or str(2**31 - 1))  # An open end is Stan's largest integer.
             return lambda replay: slice(replay.integer() - 1, max(0, replay.integer()))
         if node.type == INT:
             self.log_integer(text_of(node))
@@ -129,16 +127,14 @@ class Probe:
     def _indexed(self, node: Node) -> Reader:
         container, *indices = node.children
         readers: list[Reader] = []
-        if self.tracer.concerns(container):
+        if self.rewriter.uses_outcome(container):
             whole, places = self.of(container), self.indices(node)
             readers.append(lambda replay: provenance.selected(whole(replay), places(replay)))
-        for index in filter(self.tracer.concerns, indices):
+        for index in filter(self.rewriter.uses_outcome, indices):
             aligned = node.type.rank == index.type.rank == 1
             parts = index.children if index.kind == "range" else [index]
             readers += [_as_selector(self.of(part), aligned) for part in parts]
-        if len(readers) == 1:
-            return readers[0]
-        return lambda replay: joined(NOTHING, *[read(replay) for read in readers])
+        return _union(readers)
 
     def _conditional(self, node: Node) -> Reader:
         """Log only the operand that Stan evaluates, since the other may index out of range."""
@@ -162,9 +158,9 @@ class Probe:
     def _pooled(self, node: Node, operands: Sequence[Node]) -> Reader:
         """Every element of the result comes from all the elements of `operands`."""
         readers = [self.of(operand) for operand in operands]
-        return _settled(node, lambda replay: joined(*[overall(read(replay)) for read in readers]))
+        return _summary(node, lambda replay: joined(*[overall(read(replay)) for read in readers]))
 
-    def _jobs(self, node: Node) -> Reader:
+    def _map_rect(self, node: Node) -> Reader:
         """If each job of `map_rect` gives one value, that comes from the job's own data."""
         readers = [self.of(each) for each in node.children[2:]]
         self.log_shape(text_of(node), node.type)
@@ -175,7 +171,7 @@ class Probe:
 
         return read
 
-    def _linear(self, node: Node) -> Reader | None:
+    def _matrix_product(self, node: Node) -> Reader | None:
         """Return the reader of a product that keeps rows or columns apart, if this is one."""
         matrices = [child.type.rank == 2 for child in node.children]
         combine: Callable[..., Provenance]
@@ -192,10 +188,10 @@ class Probe:
             combine = lambda *parts: overall(joined(*parts).swapaxes(0, axis), 1)  # noqa: E731
         else:
             return None
-        readers = [self._full(child) for child in node.children]
-        return _settled(node, lambda replay: combine(*[read(replay) for read in readers]))
+        readers = [self._broadcast(child) for child in node.children]
+        return _summary(node, lambda replay: combine(*[read(replay) for read in readers]))
 
-    def _full(self, node: Node) -> Reader:
+    def _broadcast(self, node: Node) -> Reader:
         """Return a reader whose result has every axis of the value."""
         read = self.of(node)
         if not node.type.rank:
@@ -205,11 +201,11 @@ class Probe:
 
     def _rearranged(self, node: Node) -> Reader:
         if node.kind in ("array", "row"):
-            elements = [self._full(child) for child in node.children]
+            elements = [self._broadcast(child) for child in node.children]
             return lambda replay: np.stack([read(replay) for read in elements])
         name, first = node.name or "transpose", node.children[0].type
         moved, rearrange = provenance.REARRANGEMENTS[name]
-        readers = [self._full(child) for child in node.children[:moved]]
+        readers = [self._broadcast(child) for child in node.children[:moved]]
         for size in node.children[moved:]:
             self.log_integer(text_of(size))
         self.log_shape(text_of(node), node.type)
@@ -230,20 +226,20 @@ class Probe:
 
     def binding(self, call: Node) -> Step:
         """Return the step that hands a call's provenances to the arguments of its function."""
-        assert call.body is not None
-        pairs = zip(call.body.children[1:-1], passed_to(call), strict=True)
         readers = {
-            argument.variable: self.of(given)
-            for argument, given in pairs
-            if argument.variable and self.tracer.concerns(given)
+            argument: self.of(given)
+            for argument, given in bindings(call)
+            if self.rewriter.uses_outcome(given)
         }
         return lambda replay: replay.variables.update(
             {variable: read(replay) for variable, read in readers.items()}
         )
 
     def _call(self, node: Node) -> Reader:
+        """Trace a user's function by calling a copy of it that only logs."""
         bind, arguments = self.binding(node), ", ".join(map(text_of, passed_to(node)))
-        self._flushed().append(Line(f"{self.tracer.traced_copy(node)}({arguments});", self.line))
+        logging_copy = self.rewriter.copy_of(node, Route(returns="provenance"))
+        self._flushed().append(Line(f"{logging_copy}({arguments});", self.line))
 
         def read(replay: Replay) -> Provenance:
             bind(replay)
@@ -259,12 +255,19 @@ def _operands(node: Node) -> list[Node]:
     return passed_to(node) if node.body else node.children
 
 
+def _union(readers: list[Reader]) -> Reader:
+    if len(readers) == 1:
+        return readers[0]
+    return lambda replay: joined(NOTHING, *[read(replay) for read in readers])
+
+
 def _as_selector(read: Reader, aligned: bool) -> Reader:
+    """Make an index's cells indirect. They stay apart if it is `aligned`, as `g` is in `a[g]`."""
     return lambda replay: indirect(read(replay) if aligned else overall(read(replay)))
 
 
-def _settled(node: Node, read: Reader) -> Reader:
-    """A summary of the data alone is a constant, and gives way to any direct cell."""
+def _summary(node: Node, read: Reader) -> Reader:
+    """Make the cells of a summary of data alone, such as `mean(y)`, indirect."""
     if node.flow.parameters:
         return read
     return lambda replay: provenance.summarised(read(replay), replay.cells_per_row)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pseudopost_py.language.flow import Names, union
+from pseudopost_py.language.flow import NameSet, union
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.pointwise import Pointwise
@@ -34,19 +34,19 @@ class Effects:
         self.priors = model.sites(~model.likelihood & model.runs)
         self.fitted = model.flow(model.likelihood).parameters & set(self.sizes)
 
-    def _largest(self, names: Iterable[str]) -> Names:
+    def _largest(self, names: Iterable[str]) -> NameSet:
         present = [name for name in names if name in self.sizes]
         most = max((self.sizes[name] for name in present), default=0)
         return frozenset(name for name in present if self.sizes[name] == most)
 
-    def subjects(self, site: Site) -> Names:
+    def subjects(self, site: Site) -> NameSet:
         """Return the parameters that a prior term is the density of."""
         return self._largest(site.left_parameters or site.flow.parameters)
 
-    def with_a_prior(self) -> Names:
+    def with_a_prior(self) -> NameSet:
         return frozenset().union(*map(self.subjects, self.priors))
 
-    def learned(self) -> Names:
+    def learned(self) -> NameSet:
         """Return the containers whose location or scale is another parameter, centred or not."""
         variables, found, standard = self.model.reading.variables, set[str](), set[str]()
         for site in self.priors:
@@ -62,7 +62,7 @@ class Effects:
                 found |= scaled if (factors[0] | factors[1]) - scaled else set()
         return frozenset(name for name in found if self.sizes[name] > 1)
 
-    def indexed_by_data(self) -> Names:
+    def indexed_by_data(self) -> NameSet:
         containers, nodes = self.model.reading.containers, running(self.model.reading.blocks)
         return union(
             *(
@@ -82,20 +82,20 @@ class Effects:
         shares = (after != before).mean(axis=1)  # The finest terms of a basis may move none.
         return bool(np.median(shares) <= _LOCAL_SHARE and shares.max() < 1 - _LOCAL_SHARE)
 
-    def per_row(self) -> Names:
+    def per_row(self) -> NameSet:
         """Return the parameters that are declared as long as an outcome, or stand in for one."""
         variables, rows = self.model.reading.variables, self.model.row_counts
         long = (name for name in self.sizes if rows & {size.name for size in variables[name].sizes})
         return frozenset(long) | self.missing_values()
 
-    def missing_values(self) -> Names:
+    def missing_values(self) -> NameSet:
         """Return the parameters that fill gaps in an outcome, or that nothing depends on."""
         densities = self.model.flow(self.model.likelihood).densities
         lefts = [density.children[0].flow for density in densities]
         filling = union(*(left for left in lefts if left.verbatim)).parameters
         return filling & set(self.sizes) | self.learned() - self._upstream()
 
-    def _upstream(self) -> Names:
+    def _upstream(self) -> NameSet:
         """Return the parameters that the likelihood, or another one's density, depends on."""
         return self.fitted.union(*(s.flow.parameters - self.subjects(s) for s in self.priors))
 

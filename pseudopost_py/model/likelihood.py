@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.language.flow import Names, union
+from pseudopost_py.language.flow import NameSet, flow_of
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.compiling import R_CONVENTIONS
 from pseudopost_py.model.declared import held_by_log_lik
@@ -20,7 +20,7 @@ class NoLikelihood(InputError):
     """No term of the likelihood runs on these data."""
 
 
-def observed_in(model: "Model") -> Names:
+def observed_in(model: "Model") -> NameSet:
     """Return the observed variables. For bare losses, `log_lik` or R's `use_priors` shows them."""
     reading = model.reading
     if reading.observed.names or reading.named:
@@ -58,7 +58,7 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
 
 def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
     """What the user calls an outcome must not count in the prior alone."""
-    ignored = set(model.named or ()) - union(*(s.flow for s in model.sites(likelihood))).data
+    ignored = set(model.named or ()) - flow_of(model.sites(likelihood)).data
     if sites := [site for site in model.sites(model.runs) if site.flow.values & ignored]:
         raise InputError(
             f"`observed` names {listing(sorted(ignored))}, but {model.quoted(sites)} is a density "
@@ -78,7 +78,7 @@ def _refuse_jacobians_of_outcomes(model: "Model") -> None:
 
 def _has_no_rows(model: "Model") -> bool:
     """Say whether the data are an empty batch, which rightly has no likelihood."""
-    used = union(*(site.flow for site in model.rewrite.sites)).data & model.reading.containers
+    used = flow_of(model.rewrite.sites).data & model.reading.containers
     empty = {name for name in used if not np.size(model.program.data.get(name, ()))}
     return bool(empty) and (model.observed or model.flow(model.runs).data & used) <= empty
 

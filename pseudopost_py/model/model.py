@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pseudopost_py.errors import ComputationError, InputError, listing, option
-from pseudopost_py.language.flow import Flow, Names, union
+from pseudopost_py.language.flow import Flow, NameSet, union
 from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading, read
 from pseudopost_py.language.rewrite import Rewrite
@@ -208,7 +208,7 @@ class Model:
         return self.declared.total(self.points) if self.declared else self.saved
 
     @cached_property
-    def observed(self) -> Names:
+    def observed(self) -> NameSet:
         return observed_in(self)
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language import provenance
-from pseudopost_py.language.flow import union
+from pseudopost_py.language.flow import flow_of, union
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading
@@ -263,7 +263,7 @@ class Placement:
         counts = site.route.flow.counts if site.densities else site.flow.counts
         for sample in self.cells.samples:
             sizes = [s for name in sample.outcomes for s in self.reading.variables[name].sizes]
-            own = counts <= union(*(size.flow for size in sizes)).counts
+            own = counts <= flow_of(sizes).counts
             if own and any(len(sizes) == 1 or self.data[name] in sample.shape for name in counts):
                 return sample
         return None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
-from pseudopost_py.language.flow import Flow, Names, union
+from pseudopost_py.language.flow import Flow, NameSet, flow_of, union
 from pseudopost_py.language.nodes import CDF_SUFFIXES, Node
 from pseudopost_py.language.outcomes import left_side, truncations
 from pseudopost_py.language.reading import Reading
@@ -31,13 +31,13 @@ class Roles:
     """
 
     def __init__(
-        self, reading: Reading, sites: Sequence[Site], running: Iterable[Site], observed: Names
+        self, reading: Reading, sites: Sequence[Site], running: Iterable[Site], observed: NameSet
     ) -> None:
         self.reading, self.observed = reading, observed
         self._truncations = truncations(reading.blocks)
         self._densities = [density for site in sites for density in site.densities]
         firsts = [size for name in observed for size in reading.variables[name].sizes[:1]]
-        self.rows = union(*(size.flow for size in firsts)).counts
+        self.rows = flow_of(firsts).counts
         plain = {site: self._by_observed(site) for site in sites}
         self._likelihood = [site for site in running if plain[site] is Role.LIKELIHOOD]
         self._fitted = union(*(s.flow for s in sites if plain[s] is Role.LIKELIHOOD))
@@ -86,7 +86,7 @@ class Roles:
         unclear = self._other_samples(left._replace(values=data)) and not self.reading.named
         return Role.DOUBT if unclear else Role.PRIOR
 
-    def _data_that_repeat(self, density: Node) -> Names:
+    def _data_that_repeat(self, density: Node) -> NameSet:
         """Return the data for whose every element one number has a density, as in `mu ~ f(y, 1)`.
 
         A symmetric density lets a likelihood be written that way round.
@@ -96,7 +96,7 @@ class Roles:
             return frozenset()
         stays = not self._uses_a_local(left)
         varying = [each for each in given if each.type.rank or (stays and self._uses_a_local(each))]
-        return union(*(each.flow for each in varying)).unpooled & self.reading.containers
+        return flow_of(varying).unpooled & self.reading.containers
 
     def _uses_a_local(self, expression: Node) -> bool:
         """Say whether an expression may differ between the passes of a loop."""
@@ -104,8 +104,8 @@ class Roles:
         return any(self.reading.variables.get(each.name) is not each for each in used)
 
     def _truncates_a_prior(self, tail: Node) -> bool:
-        def form(density: Node) -> tuple[str, Names]:
-            given = union(*(each.flow for each in density.children[1:]))
+        def form(density: Node) -> tuple[str, NameSet]:
+            given = flow_of(density.children[1:])
             return density.name.rpartition("_")[0], given.parameters
 
         priors = (each for each in self._densities if not each.children[0].flow.values)
@@ -136,14 +136,14 @@ class Roles:
         unclear = (tupled or (pooled and not direct)) and modelled and site.flow.parameters
         return Role.DOUBT if unclear and not self.reading.named else Role.LIKELIHOOD
 
-    def _sized_by(self, names: Iterable[str], counts: Names) -> Names:
+    def _sized_by(self, names: Iterable[str], counts: NameSet) -> NameSet:
         """Return those of the variables that have a size computed from one of `counts`."""
         variables = self.reading.variables
         return frozenset(
             name for name in names if any(s.flow.counts & counts for s in variables[name].sizes)
         )
 
-    def _other_samples(self, flow: Flow) -> Names:
+    def _other_samples(self, flow: Flow) -> NameSet:
         """Return the data that could be outcomes: not those that go with a vector of parameters."""
         data = flow.values & self.reading.containers - self.observed
         sizes = union(*(self.reading.variables[name].flow for name in flow.parameters)).extents
@@ -194,7 +194,7 @@ class Roles:
         """Say whether a term involves a parameter for each row that has no other density."""
         return bool(self._sized_by(site.flow.parameters, self.rows) - self._with_a_density())
 
-    def _with_a_density(self) -> Names:
+    def _with_a_density(self) -> NameSet:
         priors = (each for each in self._densities if self._of_density(each) is Role.PRIOR)
         return union(*(each.children[0].flow for each in priors)).parameters
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from pseudopost_py.language.flow import flow_of
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.ranges import POSITIVE_DIAGONAL, Ranges
 from pseudopost_py.language.reading import deep_recursion, read
+from pseudopost_py.model.thresholds import AT_THE_BOUND
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names, indices_of
 from pseudopost_py.stan.program import Program
-
-_AT_THE_BOUND = 800.0  # An unconstrained value whose exponential, or its inverse, underflows.
 
 
 def bounds_of(program: Program, names: Names) -> Floats:
@@ -29,19 +29,17 @@ def bounds_of(program: Program, names: Names) -> Floats:
 
 
 def _evaluated(program: Program, parameter: Variable, scalars: Names) -> dict[int, Floats]:
-    """Have Stan compute the declared bounds that are fixed by the data, such as `min(y)`."""
-    given, found = parameter.constraints, {}
-    for side, name in enumerate(("lower", "upper")):
-        if name in given and not any(bound.flow.parameters for bound in given.values()):
-            u = np.zeros((2, program.size))
-            u[:, program.layout.unconstrained.variables[parameter.name]] = [
-                [-_AT_THE_BOUND],
-                [_AT_THE_BOUND],
-            ]
-            ends = np.sort(
-                program.constrain(u, program.names.select(scalars), strict=False), axis=0
-            )
-            # Stan leaves a value as it is if its bound is infinite.
-            free = np.isnan(ends[side]) | (ends == [[-_AT_THE_BOUND], [_AT_THE_BOUND]]).all(axis=0)
-            found[side] = np.where(free, (-np.inf, np.inf)[side], ends[side])
-    return found
+    """Have Stan compute declared bounds like `min(y)`, by constraining extreme values.
+
+    The keys are 0 for the lower bound and 1 for the upper. Bounds that use parameters are left out.
+    """
+    given = parameter.constraints
+    sides = [side for side, name in enumerate(("lower", "upper")) if name in given]
+    if not sides or flow_of(given.values()).parameters:
+        return {}
+    u, extremes = np.zeros((2, program.size)), [[-AT_THE_BOUND], [AT_THE_BOUND]]
+    u[:, program.layout.unconstrained.variables[parameter.name]] = extremes
+    ends = np.sort(program.constrain(u, program.names.select(scalars), strict=False), axis=0)
+    # Stan leaves a value as it is if its bound is infinite.
+    ends = np.where(np.isnan(ends) | (ends == extremes).all(axis=0), [[-np.inf], [np.inf]], ends)
+    return {side: ends[side] for side in sides}

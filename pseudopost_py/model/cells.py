@@ -1,4 +1,8 @@
-"""Number the cells of the outcomes, row by row, so that a traced run can follow them."""
+"""Number the cells (scalar elements) of the outcomes row by row, for a traced run to follow.
+
+With `vector[N] x` and `matrix[N, 2] y` observed, each row has three cells: x[i], y[i, 1] and y[i,
+2]. Outcomes of another length are a separate sample, whose rows come after these.
+"""
 
 from collections.abc import Mapping
 from math import prod
@@ -12,7 +16,7 @@ from pseudopost_py.language.provenance import Provenance, of_cells
 Shape = tuple[int, ...]
 
 
-class Sample(NamedTuple):
+class OutcomeSample(NamedTuple):
     """Outcomes that share their rows, which are numbered from `first`.
 
     `shape` has one axis unless each cell of a table is taken as a row.
@@ -28,9 +32,9 @@ class Sample(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """Cell c lies in row c // `per_row`."""
+    """The numbering: cell c lies in row c // `per_row`, the width of the widest sample."""
 
-    samples: list[Sample]
+    samples: list[OutcomeSample]
     per_row: int
     provenances: dict[Variable, Provenance]
 
@@ -53,7 +57,7 @@ def row_axis(shape: Shape, lengths: set[int]) -> int | None:
 
 
 def numbered(shapes: Mapping[Variable, Shape], *, by_cell: bool = False) -> Cells:
-    """Give the outcomes their rows; `by_cell` makes a row of each cell of every table."""
+    """Number the cells of outcomes of these shapes. `by_cell` makes each cell of a table a row."""
     shapes = {outcome: shape for outcome, shape in shapes.items() if prod(shape)}
     vectors = {prod(shape) for shape in shapes.values() if prod(shape) == max(shape)}
     groups: dict[Shape, list[tuple[Variable, int | None]]] = {}
@@ -63,7 +67,7 @@ def numbered(shapes: Mapping[Variable, Shape], *, by_cell: bool = False) -> Cell
     widths = [sum(prod(shapes[v]) for v, _ in each) // prod(key) for key, each in groups.items()]
     cells = Cells([], max(widths, default=1), {})
     for rows_shape, members in groups.items():
-        sample, column = Sample([v.name for v, _ in members], cells.rows, rows_shape), 0
+        sample, column = OutcomeSample([v.name for v, _ in members], cells.rows, rows_shape), 0
         starts = (sample.first + np.arange(sample.length)) * cells.per_row
         for outcome, axis in members:
             shape = shapes[outcome]

@@ -6,30 +6,27 @@ import numpy as np
 
 from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.model.effects import Effects
+from pseudopost_py.model.thresholds import LOG_LIK_TOLERANCE, SPARE_POINTS
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.target import Target
 
 if TYPE_CHECKING:
     from pseudopost_py.model.model import Model
 
-# The share of a sum's spread by which another may differ from it: enough for the rounding of a
-# saved `log_lik`, or for `Phi_approx` in place of `Phi`, and too little to move a standard error.
-_TOLERANCE = 5e-3
-
 
 class Agreement(NamedTuple):
-    """The terms of `sites` add up to `scale` times the summed units, plus a constant.
+    """How `log_lik` relates to the terms: those of `sites` sum to `scale` · Σ log_lik + constant.
 
     Attributes
     ----------
     sites
-        None if the units have an entry for each group of some random effects, and are no such sum.
+        None if `log_lik` has an entry for each group of some random effects, and is no such sum.
     partial
-        Whether the units are one module's, and leave other outcomes out.
+        Whether it covers one module only, and leaves other outcomes out.
     integrated
-        The random effects that the units have integrated out, or hold the density of.
+        The random effects that it has integrated out, or whose density it includes.
     unconfirmed
-        Data that may multiply the likelihood, where the factor could not be measured.
+        Real scalars in the data that may multiply the likelihood, if `scale` could not be measured.
     """
 
     sites: Bools | None
@@ -46,13 +43,13 @@ def multiple(values: Floats, totals: Floats) -> float | None:
         return None
     x, y = (each[finite] - each[finite].mean() for each in (totals, values))
     slope = float(x @ y / (x @ x))
-    if not (slope > 0 and np.std(y - slope * x) < _TOLERANCE * np.std(y)):
+    if not (slope > 0 and np.std(y - slope * x) < LOG_LIK_TOLERANCE * np.std(y)):
         return None
     return slope
 
 
 def _coefficients(columns: Floats, total: Floats) -> Floats:
-    """Regress `total` on the columns; return coefficients that add up to it, if any do."""
+    """Return the least-squares slopes of `total` on the columns, with an intercept."""
     centred = np.nan_to_num(columns - columns.mean(axis=0), posinf=0, neginf=0)
     spread = np.where(centred.any(axis=0), centred.std(axis=0), 1)
     fitted: Floats = np.linalg.lstsq(centred / spread, np.nan_to_num(total - total.mean()))[0]
@@ -60,20 +57,20 @@ def _coefficients(columns: Floats, total: Floats) -> Floats:
 
 
 def held_by_log_lik(model: "Model", certain: Bools, doubtful: Bools) -> Bools:
-    """Return those of the `doubtful` sites that `log_lik` holds, beside the `certain` ones."""
+    """Return the `doubtful` sites that `log_lik` includes, by regressing its sum on theirs."""
     assert model.declared_total is not None
     totals = model.totals
     columns = np.column_stack([totals[:, certain].sum(axis=1), totals[:, doubtful]])
     held = np.abs(_coefficients(columns, model.declared_total)) * columns.std(axis=0)
     settled = np.zeros_like(certain)
-    settled[doubtful] = held[1:] > _TOLERANCE * model.declared_total.std()
+    settled[doubtful] = held[1:] > LOG_LIK_TOLERANCE * model.declared_total.std()
     return settled
 
 
 def agreement(model: "Model", total: Floats) -> Agreement:
-    """Return how a `log_lik` with this `total` at the model's points stands to the likelihood.
+    """Relate a `log_lik`, whose sum at the model's points is `total`, to the likelihood.
 
-    Refuses one that differs in any but the documented ways.
+    Refuses one that differs in any but the ways that docs/programs.md lists.
     """
     likelihood, doubtful = model.roles
     if scale := multiple(model.totals[:, likelihood].sum(axis=1), total):
@@ -88,7 +85,7 @@ def agreement(model: "Model", total: Floats) -> Agreement:
 
 
 def _module_of(model: "Model", name: str) -> Bools:
-    """Return the likelihood's statements whose outcomes the variable `name` depends on."""
+    """Return the likelihood's sites in the statements whose outcomes the variable `name` uses."""
     used, sites = model.reading.variables[name].flow.data, model.rewrite.sites
     likelihood = model.roles[0]
     own = {s.statement for s in model.sites(likelihood) if used & set(model.outcomes_of(s))}
@@ -104,9 +101,9 @@ def _left_out(model: "Model") -> list[str]:
 
 
 def _by_group(model: "Model") -> Agreement | None:
-    """Recognise a `log_lik` that has integrated random effects out, or holds their density.
+    """Recognise a `log_lik` that has integrated random effects out, or includes their density.
 
-    As the effects alone move, the first stays still, and the second changes as the target does.
+    When only the effects vary, the first kind is constant and the second follows the joint density.
     """
     effects, declared = Effects(model), model.declared
     left_out = _left_out(model)
@@ -149,16 +146,16 @@ def _refusal(model: "Model", total: Floats) -> InputError:
     columns = np.column_stack(
         [model.totals[:, [s.number for s in each]].sum(axis=1) for each in members]
     )
-    weights, wanted = (
-        _coefficients(columns, total),
-        np.array([any(model.likelihood[s.number] for s in each) for each in members]),
-    )
+    weights = _coefficients(columns, total)
+    wanted = np.array([any(model.likelihood[s.number] for s in each) for each in members])
     culprits = [
         site for site in sites if model.likelihood[site.number] and site.flow.values & left_out
     ]
-    if not culprits and len(statements) + 2 < len(total) and multiple(columns @ weights, total):
+    identified = len(statements) + SPARE_POINTS < len(total)
+    if not culprits and identified and multiple(columns @ weights, total):
         usual = weights[wanted].max()
-        odd = np.abs(weights - usual * wanted) * columns.std(axis=0) > _TOLERANCE * total.std()
+        gaps = np.abs(weights - usual * wanted) * columns.std(axis=0)
+        odd = gaps > LOG_LIK_TOLERANCE * total.std()
         culprits = [each[0] for each, differs in zip(members, odd, strict=True) if differs]
     name = model.name_lli or "log_lik"
     data = f", which uses {listing(sorted(left_out))}" if left_out else ""

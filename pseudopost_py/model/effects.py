@@ -5,27 +5,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pseudopost_py.language.flow import NameSet, union
+from pseudopost_py.language.flow import NameSet, flow_of, union
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.pointwise import Pointwise
+from pseudopost_py.model.thresholds import ELEMENTS_TRIED, LOCAL_SHARE, PERTURBATION
+from pseudopost_py.model.thresholds import FEWEST_UNITS as FEWEST_UNITS
 from pseudopost_py.numerics.arrays import Bools
 from pseudopost_py.numerics.mcmc import spread_over
 
 if TYPE_CHECKING:
     from pseudopost_py.model.model import Model
 
-FEWEST_UNITS = 5
-"""With fewer units than this, a parameter that is as long may be so by chance."""
-
-# A group's effect moves at most this share of the units; a coefficient or a spline's moves more.
-_LOCAL_SHARE = 0.25
-_ELEMENTS_TRIED = 7
 _PRODUCTS = ("*", ".*", "fma", "diag_pre_multiply", "diag_post_multiply", "dot_product")
 
 
 class Effects:
-    """The hierarchy among a model's parameters."""
+    """Finds the random effects. `sizes` has each parameter's number of unconstrained scalars."""
 
     def __init__(self, model: "Model") -> None:
         self.model = model
@@ -39,18 +35,22 @@ class Effects:
         most = max((self.sizes[name] for name in present), default=0)
         return frozenset(name for name in present if self.sizes[name] == most)
 
-    def subjects(self, site: Site) -> NameSet:
-        """Return the parameters that a prior term is the density of."""
+    def _subjects(self, site: Site) -> NameSet:
+        """Return the parameters that a prior term is the density of: the largest on its left."""
         return self._largest(site.left_parameters or site.flow.parameters)
 
-    def with_a_prior(self) -> NameSet:
-        return frozenset().union(*map(self.subjects, self.priors))
+    def _with_a_prior(self) -> NameSet:
+        return frozenset().union(*map(self._subjects, self.priors))
 
     def learned(self) -> NameSet:
-        """Return the containers whose location or scale is another parameter, centred or not."""
+        """Return the containers whose location or scale is another parameter.
+
+        That is `a` in the centred `a ~ normal(mu, tau)`, and `z` in the non-centred `z ~
+        std_normal()` if `tau * z` occurs.
+        """
         variables, found, standard = self.model.reading.variables, set[str](), set[str]()
         for site in self.priors:
-            subjects = self.subjects(site)
+            subjects = self._subjects(site)
             if (site.flow.parameters & set(self.sizes)) - subjects:
                 found |= subjects
             elif not site.flow.values - site.flow.counts:
@@ -63,33 +63,32 @@ class Effects:
         return frozenset(name for name in found if self.sizes[name] > 1)
 
     def indexed_by_data(self) -> NameSet:
-        containers, nodes = self.model.reading.containers, running(self.model.reading.blocks)
-        return union(
-            *(
-                node.children[0].flow
-                for node in nodes
-                if node.kind == "index" and any(i.flow.data & containers for i in node.children[1:])
-            )
+        """Return the parameters that an array of data indexes, as in `a[group]`."""
+        reading = self.model.reading
+        return flow_of(
+            node.children[0]
+            for node in running(reading.blocks)
+            if node.kind == "index" and flow_of(node.children[1:]).data & reading.containers
         ).parameters
 
     def _moves_few(self, name: str, units: Pointwise) -> bool:
         """Say whether most of a parameter's elements each move only a few units."""
         places = self.model.program.layout.unconstrained.variables[name]
-        tried = spread_over(places, _ELEMENTS_TRIED)
+        tried = spread_over(places, ELEMENTS_TRIED)
         u = np.tile(self.model.points[0], (1 + len(tried), 1))
-        u[1 + np.arange(len(tried)), tried] += 0.01
+        u[1 + np.arange(len(tried)), tried] += PERTURBATION
         before, *after = units.at(u)
-        shares = (after != before).mean(axis=1)  # The finest terms of a basis may move none.
-        return bool(np.median(shares) <= _LOCAL_SHARE and shares.max() < 1 - _LOCAL_SHARE)
+        shares = (after != before).mean(axis=1)  # Some basis functions may move no unit.
+        return bool(np.median(shares) <= LOCAL_SHARE and shares.max() < 1 - LOCAL_SHARE)
 
     def per_row(self) -> NameSet:
         """Return the parameters that are declared as long as an outcome, or stand in for one."""
         variables, rows = self.model.reading.variables, self.model.row_counts
         long = (name for name in self.sizes if rows & {size.name for size in variables[name].sizes})
-        return frozenset(long) | self.missing_values()
+        return frozenset(long) | self._missing_values()
 
-    def missing_values(self) -> NameSet:
-        """Return the parameters that fill gaps in an outcome, or that nothing depends on."""
+    def _missing_values(self) -> NameSet:
+        """Return the parameters that fill gaps in an outcome, or are only predictions."""
         densities = self.model.flow(self.model.likelihood).densities
         lefts = [density.children[0].flow for density in densities]
         filling = union(*(left for left in lefts if left.verbatim)).parameters
@@ -97,15 +96,15 @@ class Effects:
 
     def _upstream(self) -> NameSet:
         """Return the parameters that the likelihood, or another one's density, depends on."""
-        return self.fitted.union(*(s.flow.parameters - self.subjects(s) for s in self.priors))
+        return self.fitted.union(*(s.flow.parameters - self._subjects(s) for s in self.priors))
 
     def random(self, units: Pointwise | None = None, shape: tuple[int, ...] = ()) -> list[str]:
-        """Name the random effects: those learned for a few units each, or one to a unit.
+        """Name the random effects: `learned` and local to a few units, or as long as the units.
 
         `shape` is that of the units. Where `units` cannot be computed, the text alone decides.
         """
         names, learned = self.model.program.parameters, self.learned()
-        local = learned & self.indexed_by_data() | self.missing_values()
+        local = learned & self.indexed_by_data() | self._missing_values()
         if units:
             local |= {name for name in learned - local if self._moves_few(name, units)}
         else:
@@ -116,24 +115,23 @@ class Effects:
         return [name for name in self.sizes if name in local or lengths & set(names.shape(name))]
 
     def conditioning(self, effects: Iterable[str]) -> list[str]:
-        """Name those of `effects` that carry information which the likelihood's terms lack."""
-        variables, modelled = (
-            self.model.reading.variables,
-            self.with_a_prior() | self.missing_values(),
-        )
+        """Name those of `effects` that the likelihood is conditional on.
+
+        Their densities hold information on the global parameters that the likelihood's terms lack.
+        """
+        variables = self.model.reading.variables
+        modelled = self._with_a_prior() | self._missing_values()
         # A value that is missing tells nothing, unless a bound says that it was censored.
-        telling = self._upstream() | {name for name in self.sizes if variables[name].constraints}
-        return [name for name in effects if name in modelled & telling]
+        informative = self._upstream() | {
+            name for name in self.sizes if variables[name].constraints
+        }
+        return [name for name in effects if name in modelled & informative]
 
     def normalisers(self, effects: Collection[str]) -> Bools:
         """Return the sites like `-J * log(tau)`, which come once for each of the `effects`."""
         variables = self.model.reading.variables
-        own, others = (
-            union(
-                *(variables[name].flow for name in self.sizes if (name in effects) == wanted)
-            ).extents
-            for wanted in (True, False)
-        )
+        own = flow_of(variables[name] for name in self.sizes if name in effects).extents
+        others = flow_of(variables[name] for name in self.sizes if name not in effects).extents
         return self._mask(
             site
             for site in self.priors
@@ -143,7 +141,7 @@ class Effects:
 
     def densities_of(self, effects: Collection[str]) -> Bools:
         """Return which sites make up the densities of `effects`."""
-        own = self._mask(site for site in self.priors if self.subjects(site).intersection(effects))
+        own = self._mask(site for site in self.priors if self._subjects(site).intersection(effects))
         return own | self.normalisers(effects)
 
     def _mask(self, sites: Iterable[Site]) -> Bools:

@@ -1,4 +1,4 @@
-"""Settle which terms are the likelihood on given data, or refuse with what would settle it."""
+"""Decide which sites are likelihood on given data, or refuse and say what would decide it."""
 
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,11 @@ class NoLikelihood(InputError):
 
 
 def observed_in(model: "Model") -> NameSet:
-    """Return the observed variables. For bare losses, `log_lik` or R's `use_priors` shows them."""
+    """Return the observed variables.
+
+    A program of bare losses shows none by itself. They are then the data that its `log_lik` uses
+    or, under R pseudopost's convention, those of the losses that `use_priors` does not switch off.
+    """
     reading = model.reading
     if reading.observed.names or reading.named:
         return reading.observed.names
@@ -47,6 +51,8 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
     )
     doubtful &= model.runs | [bool(site.statement.flow.parameters) for site in sites]
     if doubtful.any() and model.declared_total is not None:
+        # A doubtful term is likelihood if `log_lik` holds it. If not, it stays in doubt, unless
+        # it may be the density of random effects, which a `log_lik` rightly leaves out.
         chosen |= held_by_log_lik(model, chosen, doubtful)
         doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
     if not ((chosen & model.runs).any() or (_has_no_rows(model) and not doubtful.any())):
@@ -57,7 +63,7 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
 
 
 def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
-    """What the user calls an outcome must not count in the prior alone."""
+    """Refuse a name in `observed=` that only priors use, as `x` is in `theta ~ normal(x, 1)`."""
     ignored = set(model.named or ()) - flow_of(model.sites(likelihood)).data
     if sites := [site for site in model.sites(model.runs) if site.flow.values & ignored]:
         raise InputError(

@@ -7,37 +7,42 @@ import numpy as np
 
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.language import provenance
-from pseudopost_py.language.flow import flow_of, union
+from pseudopost_py.language.flow import flow_of
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.outcomes import left_side
 from pseudopost_py.language.reading import Reading
 from pseudopost_py.language.sites import Site
-from pseudopost_py.model.cells import Cells, Sample
-from pseudopost_py.model.traced import NoUnits, Traced
+from pseudopost_py.model.cells import Cells, OutcomeSample
+from pseudopost_py.model.thresholds import ALL_ROWS_SHARE, SERIES_SHARE
+from pseudopost_py.model.traced import ADD_LOG_LIK, NoUnits, Traced
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 UNPLACED = -1
 
 
 class Placement:
-    """A graph whose nodes are the rows, and such units as are no row. Its components are the units.
+    """Assigns the likelihood's terms to the nodes of a graph, whose components are the units.
+
+    The first nodes are the rows of the outcomes. More are added for units that are no row, such as
+    the passes of a loop with no outcome in it.
 
     Attributes
     ----------
-    node
-        Of each term, unless it is in one of the next two.
+    node, done
+        Each term's node, and whether a rule has dealt with it. One that is in `shared` or `spread`
+        is done, but stays `UNPLACED`.
     shared
-        Arrays of (term, node, share), for terms that belong to several nodes.
+        Arrays of (term, node, share), for terms that are divided among several nodes.
     spread
-        Terms that every row of a sample, or every unit, has an equal part of.
+        Terms that are divided equally among a sample's rows or, for None, among all units.
     links
-        Pairs of arrays of nodes that are one unit.
-    others
-        What the nodes beyond the rows are, in words.
-    spanning, grouped
-        Whether some terms are of several rows; and whether such a term then stands for them all.
+        The edges, as pairs of arrays of nodes.
+    extra_units
+        Descriptions of the added nodes.
+    has_multirow_terms, grouped
+        Whether some terms depend on several rows; and whether those are groups, not time steps.
     unlinked
-        Whether some such terms are at their last row alone, with no link to the others.
+        Whether some such terms were put at their last row, with no edge to their other rows.
     """
 
     def __init__(
@@ -45,15 +50,15 @@ class Placement:
     ) -> None:
         self.cells, self.reading, self.data = cells, reading, data
         self.sites, self.replay = traced.rewrite.sites, traced.replay(cells)
-        self.terms, self.listed = traced.terms(self.replay, sites)
+        self.terms, self.listed_count = traced.terms(self.replay, sites)
         self.node = np.full(len(self.terms.site), UNPLACED)
         self.done = np.zeros(len(self.node), bool)
         self.node_count = cells.rows
         self.links: list[tuple[Ints, Ints]] = []
         self.shared: list[tuple[Ints, Ints, Floats]] = []
-        self.spread: list[tuple[int, Sample | None]] = []
-        self.others: list[str] = []
-        self.spanning = self.grouped = self.unlinked = False
+        self.spread: list[tuple[int, OutcomeSample | None]] = []
+        self.extra_units: list[str] = []
+        self.has_multirow_terms = self.grouped = self.unlinked = False
 
     def are_multivariate(self) -> bool:
         """Say whether every term is a density of several cells."""
@@ -73,6 +78,7 @@ class Placement:
         self._outside_loops()
 
     def _by_site(self, among: Bools) -> list[tuple[Site, Ints]]:
+        """Return the indices of the terms in `among`, grouped by site."""
         numbers = np.unique(self.terms.site[among])
         return [(self.sites[n], np.flatnonzero(among & (self.terms.site == n))) for n in numbers]
 
@@ -80,6 +86,7 @@ class Placement:
         self.node[terms], self.done[terms] = nodes, True
 
     def _new_nodes(self, count: int) -> int:
+        """Add nodes, and return the number of the first."""
         self.node_count += count
         return self.node_count - count
 
@@ -96,14 +103,15 @@ class Placement:
         )
 
     def _refuse_repeated_cells(self) -> None:
-        """Copies of a response may be several people who gave it, or one person's pairs."""
-        for site, _ in () if self.reading.named else self._by_site(~self.done):
+        """Refuse an outcome that transformed data builds by repeating responses.
+
+        The copies may be several people who gave one response, or one person's several pairs.
+        """
+        if self.reading.named:
+            return
+        for site, _ in self._by_site(~self.done):
             copy = site.expression.children[0].root if site.expression.is_density else None
-            if (
-                copy is None
-                or copy.block != "transformed data"
-                or copy not in self.replay.variables
-            ):
+            if not (copy and copy.block == "transformed data" and copy in self.replay.variables):
                 continue
             first, last = self.replay.variables[copy].reshape(-1, 4)[:, :2].T
             cells = last[(last >= 0) & (last == -first)]
@@ -117,38 +125,41 @@ class Placement:
                 )
 
     def _refuse_overlapping_samples(self) -> None:
-        """Samples are not separate if one uses the other's rows, as a subset of its people does."""
+        """Refuse outcomes of different lengths if one's density uses data as long as the other.
+
+        In `z ~ normal(x[subset], 1)` beside `y ~ normal(x, 1)`, z and y are of the same people.
+        """
         variables, containers = self.reading.variables, self.reading.containers
 
-        def counts(names: Iterable[str]) -> set[Variable]:
+        def row_counts(names: Iterable[str]) -> set[Variable]:
             return {s.variable for name in names for s in variables[name].sizes[:1] if s.variable}
 
         for site, _ in self._by_site(~self.done):
             lefts = frozenset().union(*(left_side(each, containers) for each in site.densities))
-            flow = union(*(given.flow for each in site.densities for given in each.children[1:]))
+            flow = flow_of(given for each in site.densities for given in each.children[1:])
             used = flow.unpooled & containers
             others = [s for s in self.cells.samples if lefts.isdisjoint(s.outcomes)]
             for other in others if len(others) < len(self.cells.samples) else ():
-                theirs = counts(other.outcomes) - counts(lefts)
-                if shared := sorted(name for name in used if counts([name]) & theirs):
+                theirs = row_counts(other.outcomes) - row_counts(lefts)
+                if shared := sorted(name for name in used if row_counts([name]) & theirs):
                     raise NoUnits(
                         f"{self.reading.quoted(site.statement)} uses {listing(shared)}, which has "
                         f"the rows of {listing(other.outcomes)}. So these outcomes of different "
                         "lengths are not separate samples, and it is unclear which rows go "
-                        "together. Give the program a `log_lik` with an entry for each independent "
-                        "unit. It can be updated and power-scaled as it is."
+                        f"together. {ADD_LOG_LIK} It can be updated and power-scaled as it is."
                     )
 
     def _share_tallies(self) -> None:
-        """A term that is a count times a value goes to the rows that were counted."""
+        """Divide a term like `n[k] * log(p[k])` among the rows that `n[k]` counted.
+
+        That needs each addition to `n[k]` to come from one row, and the additions to sum to it.
+        """
         for number, emission in enumerate(self.terms.emissions):
             if emission.tallied is None:
                 continue
             variable, elements, totals = emission.tallied
-            terms, tallies = (
-                np.flatnonzero(self.terms.emission == number),
-                self.replay.tallies[variable],
-            )
+            terms = np.flatnonzero(self.terms.emission == number)
+            tallies = self.replay.tallies[variable]
             element, amount, source = (np.array([t[k] for t in tallies]) for k in range(3))
             first, last = self._rows(source.reshape(-1, 4))
             added = np.bincount(element.astype(int), amount, elements.max() + 1)[elements]
@@ -164,47 +175,47 @@ class Placement:
             self.done[terms] = True
 
     def _with_siblings(self) -> Ints:
-        """Return the provenances, with the parts of a density that is written by hand made alike.
+        """Return the terms' provenances, pooled over the summands of a hand-written density.
 
-        In `y[t] * eta - log1p_exp(eta)` the second part may depend on y[t − 1] alone, or on no
-        outcome. Parts are siblings if they are scalars of one pass of a loop, or elements in the
-        same place of one statement's containers.
+        In `y[t] * eta - log1p_exp(eta)` the second summand may depend on y[t − 1] alone, or on no
+        outcome, yet both belong to row t. Summands are siblings if they are scalars in one pass of
+        a loop, or the same element of containers in one statement.
         """
         terms, own = self.terms, self.terms.own.copy()
         bare = np.array([not site.densities for site in self.sites])[terms.site]
         placed = provenance.span(own)[:, 1] >= 0
-        takers = ~self.done & np.where(terms.length > 1, bare | ~placed, bare & placed)
-        if not takers.any():
+        inheriting = ~self.done & np.where(terms.length > 1, bare | ~placed, bare & placed)
+        if not inheriting.any():
             return own
         statements = {site.statement: site.number for site in self.sites}
         statement = np.array([statements[site.statement] for site in self.sites])[terms.site]
         statement[(terms.length == 1) & (terms.iteration > 0)] = -1
-        keys = np.column_stack([terms.iteration, statement, terms.length, terms.element])
-        order = np.lexsort(keys.T)
-        family = np.empty(len(own), np.intp)
-        family[order] = np.cumsum(np.r_[0, np.diff(keys[order], axis=0).any(axis=1)])
+        family = _group_numbers(terms.iteration, statement, terms.length, terms.element)
         common = np.full((family.max() + 1, 4), provenance.ABSENT)
         np.maximum.at(common, family[~self.done], own[~self.done])
-        own[takers] = common[family[takers]]
+        own[inheriting] = common[family[inheriting]]
         return own
 
     def _by_own_cells(self) -> None:
-        """A term of several rows goes to the last, if it is the only one there to end in that cell.
+        """Put each term at the last row that it depends on, and link the rows of a wider term.
 
-        That suits a group, and one step of a time series. Otherwise the terms overlap, as pairs
-        do, and the rows that they tie together are one unit.
+        Disjoint blocks of consecutive rows are groups, and are linked throughout. Terms that end in
+        the same cell overlap, as pairs do, and link their first and last rows. Terms that each end
+        in a cell of their own, as the steps of a time series do, link nothing.
         """
         own = self._with_siblings()
         (first, last), cell = self._rows(own), provenance.span(own)[:, 1]
         placed = ~self.done & (last >= 0)
         self._place(placed, last[placed])
         for site, terms in self._by_site(placed & (first < last)):
-            lows, highs, self.spanning = first[terms], last[terms], True
-            if (highs == highs[0]).all() and 2 * (highs[0] - lows.min() + 1) > self.cells.rows:
+            lows, highs, self.has_multirow_terms = first[terms], last[terms], True
+            covered = highs[0] - lows.min() + 1
+            if (highs == highs[0]).all() and covered > ALL_ROWS_SHARE * self.cells.rows:
                 how = "is one term of" if len(terms) == 1 else "has terms that each depend on"
-                raise self.refusal(site, f"{how} all the rows of {self._outcomes_of(site)}")
+                outcomes = listing(sorted(site.flow.data & self.reading.observed.names))
+                raise self.refusal(site, f"{how} all the rows of {outcomes}")
             # In a time series the earlier rows have terms of their own, and in a group they do not.
-            self.grouped |= bool(np.isin(lows, last[placed]).mean() < 0.5)
+            self.grouped |= bool(np.isin(lows, last[placed]).mean() < SERIES_SHARE)
             order = np.argsort(lows)
             if (highs[order][:-1] < lows[order][1:]).all():  # Blocks of consecutive rows
                 inner = np.concatenate([np.arange(*ends) for ends in zip(lows, highs, strict=True)])
@@ -214,21 +225,24 @@ class Placement:
             else:
                 self.unlinked = True
 
-    def _outcomes_of(self, site: Site) -> str:
-        return listing(sorted(site.flow.data & self.reading.observed.names))
-
     def _by_position(self) -> None:
-        """A vector of terms without cells is in the order of others, or of the rows, if as long.
+        """Place a vector of terms that uses no outcome, such as `-exp(eta)`, by position.
 
-        Those others must be picked out by no index that the vector does not use too.
+        It lines up with a placed vector of the same length, unless that one is indexed by data that
+        it does not use. Failing that, it lines up with the rows of a sample of that length. A
+        density outside any loop that still has no place gets new nodes.
         """
         terms, containers = self.terms, self.reading.containers - self.reading.observed.names
-        leaders = self._by_site((self.node >= 0) & (terms.length > 1))
+        references = self._by_site((self.node >= 0) & (terms.length > 1))
         for site, chosen in self._by_site(~self.done & (terms.length > 1)):
-            for leader, led in leaders:
-                outcome = leader.expression.children[0] if leader.densities else leader.expression
+            for reference, placed in references:
+                outcome = (
+                    reference.expression.children[0]
+                    if reference.densities
+                    else reference.expression
+                )
                 if (outcome.flow.data - outcome.flow.values) & containers <= site.flow.data:
-                    self._follow(chosen[~self.done[chosen]], led)
+                    self._align(chosen[~self.done[chosen]], placed)
             chosen = chosen[~self.done[chosen]]
             for sample in self.cells.samples if site.expression.type.rank < 2 else ():
                 alike = chosen[(terms.length[chosen] == sample.length) & (len(sample.shape) == 1)]
@@ -236,28 +250,28 @@ class Placement:
             rest = chosen[~self.done[chosen] & (terms.iteration[chosen] == 0)]
             if len(rest) and site.densities:
                 self._place(rest, self._new_nodes(terms.length[rest].max()) + terms.element[rest])
-                self.others.append(f"the terms of line {self._line(site)}")
+                self.extra_units.append(f"the terms of line {self._line(site)}")
 
-    def _follow(self, terms: Ints, leaders: Ints) -> None:
-        """Place `terms` as the leaders in the same pass of a loop, and the same position, are."""
-        keys = np.column_stack([self.terms.iteration, self.terms.length, self.terms.element])
-        labels = np.unique(keys[np.r_[leaders, terms]], axis=0, return_inverse=True)[1].ravel()
+    def _align(self, terms: Ints, references: Ints) -> None:
+        """Give `terms` the nodes of the `references` with the same loop pass, length and index."""
+        keys = self.terms.iteration, self.terms.length, self.terms.element
+        labels = _group_numbers(*(key[np.r_[references, terms]] for key in keys))
         nodes = np.full(labels.max() + 1, UNPLACED)
-        nodes[labels[: len(leaders)]] = self.node[leaders]
-        found = nodes[labels[len(leaders) :]]
+        nodes[labels[: len(references)]] = self.node[references]
+        found = nodes[labels[len(references) :]]
         self._place(terms[found >= 0], found[found >= 0])
 
     def _line(self, site: Site) -> int:
         return self.reading.source.place(site.statement.line).line
 
     def _by_condition(self) -> None:
-        """A term under `if (y[i] == 0)` is of row i."""
+        """Put a term under `if (y[i] == 0)` at row i."""
         first, last = self._rows(self.terms.context)
         chosen = ~self.done & (first == last)
         self._place(chosen, last[chosen])
 
-    def _counted_sample(self, site: Site) -> Sample | None:
-        """Return the sample whose every row has an equal part of a term like `-N * log(sigma)`."""
+    def _counted_sample(self, site: Site) -> OutcomeSample | None:
+        """Return the sample whose rows N counts in a term like `-N * log(sigma)`, if any."""
         if site.flow.data & self.reading.containers:
             return None
         counts = site.route.flow.counts if site.densities else site.flow.counts
@@ -269,21 +283,22 @@ class Placement:
         return None
 
     def _by_iteration(self) -> None:
-        """Join a term to the rows of the innermost pass of a loop that has any.
+        """Put a term with the rows of the innermost enclosing pass of a loop that has any.
 
-        They then are one unit, as a stratum's rows are through its normaliser in a conditional
-        logit. A pass of an outermost loop that has no rows is a unit by itself.
+        If that pass has several rows they are linked, as a stratum's rows are by its normaliser in
+        a conditional logit. A pass of an outermost loop that has no rows is a unit by itself.
         """
         if self.done.all():
             return
-        iterations = self.replay.iterations
-        parent = np.array([each.parent for each in iterations])
+        parent = np.array([each.parent for each in self.replay.iterations])
+        # The lowest and highest node in each pass, those in its inner loops included.
         least, most = np.full(len(parent), self.node_count), np.full(len(parent), UNPLACED)
         placed = np.flatnonzero(self.node >= 0)
-        for above in _ancestors(self.terms.iteration[placed], parent):
+        ancestors = _ancestors(self.terms.iteration[placed], parent)
+        for above in ancestors:
             np.minimum.at(least, above, self.node[placed])
             np.maximum.at(most, above, self.node[placed])
-        within = self.terms.iteration.copy()
+        within = self.terms.iteration.copy()  # Moves outward until the pass has a node.
         while (rising := (most[within] < 0) & (parent[within] > 0)).any():
             within[rising] = parent[within[rising]]
         for site, terms in self._by_site(~self.done & ((least != most)[within] | (within == 0))):
@@ -294,12 +309,15 @@ class Placement:
         self._place(joining, most[within[joining]])
         tying = np.zeros(len(parent), bool)
         tying[within[joining]] = (least != most)[within[joining]]
-        for above in _ancestors(self.terms.iteration[placed], parent) if tying.any() else ():
+        for above in ancestors if tying.any() else ():
             self.links.append((self.node[placed[tying[above]]], most[above[tying[above]]]))
         self._as_passes(np.flatnonzero(~self.done & (within > 0)), within)
 
     def _as_passes(self, terms: Ints, within: Ints) -> None:
-        """Loops of equal length share their rows, with each other and with outcomes as long."""
+        """Make pass i of an outermost loop over 1:N row i of a sample of N, or else a new node.
+
+        Loops with the same upper bound share their new nodes.
+        """
         rows = {
             sample.length: sample.first for sample in self.cells.samples if len(sample.shape) == 1
         }
@@ -314,12 +332,12 @@ class Placement:
                 nodes[key] = self._new_nodes(1)
             self._place(term, nodes[key])
         for number in np.unique(self.terms.site[terms[self.node[terms] >= self.cells.rows]]):
-            self.others.append(
+            self.extra_units.append(
                 f"the passes of the loop around line {self._line(self.sites[number])}"
             )
 
     def _outside_loops(self) -> None:
-        """What is left is a constant, a single observation, or some identical ones."""
+        """Place what is left: a constant, a single observation, or several identical ones."""
         singles: dict[object, int] = {}
         for site, terms in self._by_site(~self.done):
             counts, flow = site.route.flow.counts, site.flow
@@ -332,11 +350,11 @@ class Placement:
                 count = int(self.data[next(iter(counts))])
                 nodes = self._new_nodes(count) + np.arange(count)
                 self.shared.append((np.repeat(terms, count), nodes, np.ones(count) / count))
-                self.others.append(f"the {count} alike of line {self._line(site)}")
+                self.extra_units.append(f"the {count} alike of line {self._line(site)}")
             else:
                 if site.statement not in singles:
                     singles[site.statement] = self._new_nodes(1)
-                    self.others.append(f"the single one of line {self._line(site)}")
+                    self.extra_units.append(f"the single one of line {self._line(site)}")
                 self._place(terms, singles[site.statement])
         if singles and len(singles) == len(self.used()):
             problem = "has a single number for its outcome, or takes all the data in one term"
@@ -355,3 +373,12 @@ def _ancestors(iterations: Ints, parent: Ints) -> list[Ints]:
     while parent[levels[-1]].any():
         levels.append(parent[levels[-1]])
     return levels
+
+
+def _group_numbers(*keys: Ints) -> Ints:
+    """Number the distinct combinations of `keys` from 0, faster than `np.unique` along an axis."""
+    order = np.lexsort(keys)
+    starts = np.diff(np.array(keys)[:, order]).any(axis=0)
+    numbers = np.empty(len(order), np.intp)
+    numbers[order] = np.cumsum(np.r_[0, starts])
+    return numbers

@@ -2,37 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from pseudopost_py.errors import ComputationError, InputError
+from pseudopost_py.model.thresholds import VALUES_AT_ONCE
+from pseudopost_py.model.traced import ADD_LOG_LIK
 from pseudopost_py.model.units import Units
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.program import Program
 
-_VALUES_AT_ONCE = 1 << 22
 _ALL = slice(None)
 
 
 class Pointwise(ABC):
     """`name` is what messages call the entries, and `description` says what a unit is."""
 
-    program: Program
-    name: str
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    @abstractmethod
-    def description(self) -> str: ...
+    def __init__(
+        self, program: Program, name: str, shape: tuple[int, ...], description: str
+    ) -> None:
+        self.program, self.name, self.shape, self.description = program, name, shape, description
+        self.size = prod(shape)
 
     @property
     def numbers(self) -> Sequence[int]:
-        """What users know the units by, from 1."""
+        """The units' numbers in messages, counted from 1."""
         return range(1, self.size + 1)
 
     def rows(self) -> Bools | None:
@@ -44,12 +39,8 @@ class Pointwise(ABC):
         """Return (rows, units) for a `part` of the units, with NaN where Stan rejects the row."""
 
     @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
     def rows_at_once(self) -> int:
-        return max(1, _VALUES_AT_ONCE // self.size)
+        return max(1, VALUES_AT_ONCE // self.size)
 
     def total(self, u: Floats) -> Floats:
         """Return the sum over units; −inf where Stan rejects the row."""
@@ -60,20 +51,11 @@ class Pointwise(ABC):
         return np.where(np.isnan(sums), -np.inf, sums)
 
 
-@dataclass
 class Declared(Pointwise):
     """The entries of a variable that the program computes, such as `log_lik`."""
 
-    program: Program
-    name: str
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.program.names.shape(self.name)
-
-    @property
-    def description(self) -> str:
-        return f"the entries of {self.name}"
+    def __init__(self, program: Program, name: str) -> None:
+        super().__init__(program, name, program.names.shape(name), f"the entries of {name}")
 
     def at(self, u: Floats, part: slice = _ALL) -> Floats:
         """Rows share a seed, so that random numbers cancel in differences."""
@@ -81,23 +63,12 @@ class Declared(Pointwise):
         return self.program.constrain(u, columns, strict=False)
 
 
-@dataclass
 class Derived(Pointwise):
     """Sums of the likelihood's terms, with their weights and constants."""
 
-    program: Program
-    units: Units
-    weights: Floats
-    sites: int
-    name: str = "log-likelihood"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.units.shape
-
-    @property
-    def description(self) -> str:
-        return self.units.description
+    def __init__(self, program: Program, units: Units, weights: Floats, sites: int) -> None:
+        super().__init__(program, "log-likelihood", units.shape, units.description)
+        self.units, self.weights, self.sites = units, weights, sites
 
     @property
     def numbers(self) -> Sequence[int]:
@@ -123,7 +94,6 @@ class Derived(Pointwise):
         if not np.isnan(self.program.sums(failed, self.weights, self.sites)).any(axis=1).all():
             raise ComputationError(
                 "The likelihood has other terms in one draw than in another, because a "
-                "parameter decides which statements run. Give the program a `log_lik` with an "
-                "entry for each independent unit."
+                f"parameter decides which statements run. {ADD_LOG_LIK}"
             )
         return values

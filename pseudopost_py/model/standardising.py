@@ -9,13 +9,10 @@ import numpy as np
 from pseudopost_py.errors import InputError
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.model import Model
+from pseudopost_py.model.thresholds import FEWEST_ROWS, INTERACTION_POINTS, INTERACTION_TOLERANCE
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target
-
-_FEWEST_ROWS = 3  # The first row is paired with the last, and with one between them.
-# A second difference of log densities that is zero comes out below this share of their size.
-_ARITHMETIC = 1e-11
 
 
 def refuse_standardising(model: Model, sites: Bools) -> None:
@@ -42,10 +39,8 @@ def refuse_standardising(model: Model, sites: Bools) -> None:
 def _with_a_baseline(model: Model) -> set[str]:
     """Name the data of which the program picks out the first row, as in `time - time[1]`."""
     blocks, counts = model.reading.blocks, model.row_counts
-    nodes = [
-        *running(blocks),
-        *(n for b in blocks if b == "transformed data" for n in blocks[b].walk()),
-    ]
+    nodes = list(running(blocks))
+    nodes += blocks["transformed data"].walk() if "transformed data" in blocks else ()
     return {
         picked.name
         for node in nodes
@@ -67,29 +62,33 @@ def _row_count(model: Model, name: str) -> tuple[int, str]:
 
 
 def _repeated(model: Model, count: str) -> dict[str, Any]:
-    """Return the data with every row, as the integer `count` counts them, there three times."""
+    """Return the data with each row repeated, where the integer named `count` counts the rows."""
     data = dict(model.program.data)
     for name, variable in model.reading.in_block("data").items():
         for axis in (k for k, size in enumerate(variable.sizes) if size.name == count):
-            data[name] = np.repeat(data.get(name, np.empty(0)), _FEWEST_ROWS, axis)
-    return data | {count: _FEWEST_ROWS * data[count]}
+            data[name] = np.repeat(data.get(name, np.empty(0)), FEWEST_ROWS, axis)
+    return data | {count: FEWEST_ROWS * data[count]}
 
 
 def _rows_interact(model: Model, sites: Bools, name: str) -> bool:
+    """Say whether changing the first row of `name` alters the effect of changing other rows.
+
+    For a sum over rows, the second difference ℓ(both) − ℓ(first) − ℓ(other) + ℓ(neither) is zero.
+    """
     axis, count = _row_count(model, name)
-    if np.shape(model.program.data[name])[axis] < _FEWEST_ROWS:
+    if np.shape(model.program.data[name])[axis] < FEWEST_ROWS:
         if count not in model.program.data:
             return False
         with suppress(InputError, ValueError):
             return _rows_interact(model.on(_repeated(model, count), "`data`"), sites, name)
         return False
     rows = np.moveaxis(np.asarray(model.program.data[name]), axis, 0)
-    whole, term = model.reading.variables[name].type.base == "int", model.term(sites)
+    is_integer, term = model.reading.variables[name].type.base == "int", model.term(sites)
     finite = np.isfinite(model.totals).all(axis=1)
-    points = model.points[np.argsort(~finite, kind="stable")[:3]]
+    points = model.points[np.argsort(~finite, kind="stable")[:INTERACTION_POINTS]]
 
     def density(changes: Mapping[int, Floats]) -> Floats:
-        changed = rows.astype(int if whole else float)
+        changed = rows.astype(int if is_integer else float)
         for row, value in changes.items():
             changed[row] = value
         program: Program = model.program.with_data({name: np.moveaxis(changed, 0, axis)})
@@ -106,12 +105,13 @@ def _rows_interact(model: Model, sites: Bools, name: str) -> bool:
                 yield value, found
 
     neither, firsts = density({}), list(changes(0))
+    tolerance = INTERACTION_TOLERANCE * (1 + np.abs(neither).max())
 
     def interacts(row: int) -> bool:
         for value, other in changes(row):
             gaps = (density({0: v, row: value}) - first - other + neither for v, first in firsts)
             # Sufficient statistics may drop a constant, so only the parameters' part counts.
-            return any(np.ptp(gap) > _ARITHMETIC * (1 + np.abs(neither).max()) for gap in gaps)
+            return any(np.ptp(gap) > tolerance for gap in gaps)
         return False
 
     # Two rows may well interact by being in one group, but a summary ties all of them.

@@ -15,22 +15,26 @@ from pseudopost_py.model.cells import Cells, numbered
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.program import Program
 
+ADD_LOG_LIK = "Give the program a `log_lik` with an entry for each independent unit."
+
 
 class NoUnits(InputError):
-    """The likelihood does not come apart into units."""
+    """The likelihood is not a sum over independent units."""
 
 
 class Terms(NamedTuple):
-    """Some terms of a run, with one entry in each array for each.
+    """Some terms of a run, as parallel arrays.
 
     Attributes
     ----------
     position
-        Its place among the terms that the evaluator lists.
+        A term's place among those that the evaluator lists.
     emission
-        The run of its site that made it, as an index into `emissions`.
+        The execution of its site that made it, as an index into `emissions`.
     element, length
-        Its place among the terms of that run, and their number.
+        Its place among the terms of that execution, and their number.
+    iteration
+        The pass of a loop that it was made in, as an index into `Replay.iterations`.
     own, context
         The (terms, 4) provenance of the term, and of the conditions and factors around it.
     """
@@ -47,15 +51,15 @@ class Terms(NamedTuple):
 
 
 class Traced:
-    """Only the cells of the outcomes in `followed` are numbered."""
+    """Runs a program once at `point`, with logging. Only the outcomes in `followed` get cells."""
 
     def __init__(
         self, program: Program, rewrite: Rewrite, point: Floats, followed: Container[str]
     ) -> None:
         self.rewrite = rewrite
-        self._entries, log = program.trace(
-            point, rewrite.splitting(np.ones(len(rewrite.sites), bool))
-        )
+        weights = rewrite.splitting(np.ones(len(rewrite.sites), bool))
+        # A row for each term: its site, its position in the log, and its element.
+        self._entries, log = program.trace(point, weights)
         shapes, self._log = outcome_shapes(log, rewrite.outcomes)
         pairs = zip(rewrite.outcomes, shapes, strict=True)
         self.shapes = {outcome: shape for outcome, shape in pairs if outcome.name in followed}
@@ -88,6 +92,7 @@ class Traced:
         emissions = [replay.emissions[each] for each in steps.tolist()]
         counts = np.zeros(len(steps), np.intp)
         np.maximum.at(counts, emission, index + 1)
+        # An execution has a provenance for each of its terms, or else one that they all share.
         owns = [
             each.own if len(each.own) == count else overall(each.own)[None]
             for each, count in zip(emissions, counts.tolist(), strict=True)

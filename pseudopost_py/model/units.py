@@ -8,9 +8,9 @@ import numpy as np
 
 from pseudopost_py.errors import listing
 from pseudopost_py.language.reading import Reading
-from pseudopost_py.model.cells import Sample, numbered
+from pseudopost_py.model.cells import OutcomeSample, numbered
 from pseudopost_py.model.placement import Placement
-from pseudopost_py.model.traced import NoUnits, Traced
+from pseudopost_py.model.traced import ADD_LOG_LIK, NoUnits, Traced
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.stan.program import Fold
 
@@ -20,8 +20,10 @@ class Units(NamedTuple):
 
     Attributes
     ----------
+    fold
+        The (term, unit, share) triples by which the evaluator adds terms into units.
     shape
-        Of the units. With several axes, they are the cells of a table and not yet independent.
+        The units' shape. With several axes, they are a table's cells and not yet independent.
     kept
         For each row of the outcomes, whether it is a unit; None unless units are single rows.
     description
@@ -42,7 +44,7 @@ def find_units(traced: Traced, reading: Reading, sites: Bools, data: Mapping[str
     try:
         return _units(Placement(traced, numbered(traced.shapes), reading, sites, data))
     except NoUnits:
-        # The columns of a tall table may be multivariate outcomes.
+        # Try each cell as a row: a multivariate density may take each column of a tall table.
         if any(len(shape) > 1 for shape in traced.shapes.values()):
             by_cell = Placement(traced, numbered(traced.shapes, by_cell=True), reading, sites, data)
             with suppress(NoUnits):
@@ -52,6 +54,7 @@ def find_units(traced: Traced, reading: Reading, sites: Bools, data: Mapping[str
 
 
 def _units(placement: Placement) -> Units:
+    """Make a unit of each connected component of the placement's graph."""
     placement.place_terms()
     table, rows = _table_of_cells(placement), placement.cells.rows
     used = np.arange(rows) if table else placement.used()
@@ -71,35 +74,35 @@ def _units(placement: Placement) -> Units:
     samples = (sample for sample in placement.cells.samples if len(_within(sample, used)))
     parts = [f"the {kind} of {' and '.join(sample.outcomes)}" for sample in samples]
     return Units(
-        Fold(placement.listed, shares),
+        Fold(placement.listed_count, shares),
         shape=table.shape if table else (len(labels),),
-        kept=None if grouped or placement.others else np.isin(np.arange(rows), used),
-        description=", then ".join([*parts, *dict.fromkeys(placement.others)]),
-        in_order=not placement.others or int((used < rows).sum()) == rows,
+        kept=None if grouped or placement.extra_units else np.isin(np.arange(rows), used),
+        description=", then ".join([*parts, *dict.fromkeys(placement.extra_units)]),
+        in_order=not placement.extra_units or int((used < rows).sum()) == rows,
     )
 
 
-def _table_of_cells(placement: Placement) -> Sample | None:
-    """Return the table whose cells are the units, where nothing says which way its rows run."""
+def _table_of_cells(placement: Placement) -> OutcomeSample | None:
+    """Return the table whose cells are the units, if neither shape nor terms show its row axis."""
     samples = placement.cells.samples
     table = next((sample for sample in samples if len(sample.shape) > 1), None)
-    if table is None or placement.spanning or placement.links:
+    if table is None or placement.has_multirow_terms or placement.links:
         return None
-    if len(samples) > 1 or placement.others:
+    if len(samples) > 1 or placement.extra_units:
         raise NoUnits(
             f"{listing(table.outcomes)} has shape {table.shape}, so it is unclear which entries "
-            "are independent, and how they go with the other outcomes. Give the program a "
-            "`log_lik` with an entry for each independent unit."
+            f"are independent, and how they go with the other outcomes. {ADD_LOG_LIK}"
         )
     return table
 
 
-def _within(sample: Sample, nodes: Ints) -> Ints:
+def _within(sample: OutcomeSample, nodes: Ints) -> Ints:
+    """Return those of `nodes` that are rows of `sample`."""
     return nodes[(nodes >= sample.first) & (nodes < sample.first + sample.length)]
 
 
 def _shares(placement: Placement, used: Ints) -> tuple[Ints, Ints, Floats]:
-    """Return each (term, node, share), as three arrays."""
+    """Return three arrays (term, node, share): which part of each term goes to which node."""
     placed = np.flatnonzero(placement.node >= 0)
     parts = [(placed, placement.node[placed], np.ones(len(placed))), *placement.shared]
     for term, sample in placement.spread:

@@ -1,0 +1,37 @@
+"""The numbers that decide how a model is read, each with its reason."""
+
+# Units
+ALL_ROWS_SHARE = 0.5
+"""A term that spans more than this share of the rows leaves too few others to be one group."""
+SERIES_SHARE = 0.5
+"""In a time series at least this share of terms start at a row where another ends; groups don't."""
+VALUES_AT_ONCE = 1 << 22
+"""Log-likelihood values that are held at a time, which is 32 MB."""
+
+# A program's own `log_lik`
+LOG_LIK_TOLERANCE = 5e-3
+"""The share of its sd by which a sum may be off: allows `Phi_approx`, but moves no SE."""
+SPARE_POINTS = 2
+"""A regression needs more residual points than this, or it would fit any `log_lik` closely."""
+
+# Random effects
+FEWEST_UNITS = 5
+"""With fewer units than this, a parameter that is as long may be so by chance."""
+LOCAL_SHARE = 0.25
+"""A group's effect moves at most this share of the units; a coefficient or a spline moves more."""
+ELEMENTS_TRIED = 7
+"""Elements of a parameter that are perturbed: enough for a median, at one evaluation each."""
+PERTURBATION = 0.01
+"""An unconstrained step that is far above rounding error, and unlikely to leave the support."""
+
+# Programs that standardise their data
+FEWEST_ROWS = 3
+"""The test for interaction pairs the first row with the last, and with one between them."""
+INTERACTION_POINTS = 3
+"""Parameter values for that test. Two would show a dependence; the third guards against chance."""
+INTERACTION_TOLERANCE = 1e-11
+"""A second difference of log densities that is truly zero is below this share of their size."""
+
+# Bounds
+AT_THE_BOUND = 800.0
+"""An unconstrained value that maps onto the bound exactly, since exp(−800) underflows to 0."""

@@ -1,7 +1,8 @@
 """`Draws` from a DataFrame or a mapping of arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,19 +28,25 @@ def real_array(values: Any, what: str) -> Floats:
     raise InputError(f"{what} must hold only real numbers. Convert it, or leave it out.")
 
 
+def element_names(name: str, axes: Sequence[Iterable[object]]) -> list[str]:
+    """Return `name[i,j]` for each combination of the axes' labels, the first running fastest."""
+    labels = [list(map(str, axis)) for axis in reversed(axes)]
+    return [f"{name}[{','.join(index[::-1])}]" if index else name for index in product(*labels)]
+
+
 def flatten(name: str, values: NDArray[Any]) -> tuple[list[str], Floats]:
     """Turn a (draws, ...) array into named columns, in the order of Stan's CSV files.
 
     The first index runs fastest. Complex numbers and tuples are as cmdstanpy gives them. A
     slot follows a colon, as in a CSV header, since `t.1` alone would be read as `t[1]`.
     """
-    ranges = [[str(at + 1) for at in range(size)] for size in reversed(values.shape[1:])]
-    indices = [index[::-1] for index in product(*ranges)]
-    values = values.reshape(len(values), len(indices), order="F")
+    axes = [range(1, size + 1) for size in values.shape[1:]]
+    values = values.reshape(len(values), prod(values.shape[1:]), order="F")
+    names = element_names(name, axes)
     if values.dtype.kind == "c":
-        indices = [(*index, part) for index in indices for part in ("real", "imag")]
-        values = np.stack([values.real, values.imag], axis=2).reshape(len(values), len(indices))
-    names = [f"{name}[{','.join(index)}]" if index else name for index in indices]
+        parts = (element_names(name, [*axes, [part]]) for part in ("real", "imag"))
+        names = [each for pair in zip(*parts, strict=True) for each in pair]
+        values = np.stack([values.real, values.imag], axis=2).reshape(len(values), len(names))
     if not (values.size and isinstance(values[0, 0], tuple | np.void)):
         return names, real_array(values, f"`{name}`")
     return side_by_side(
@@ -99,6 +106,7 @@ def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
 
 
 def _as_numbers(column: "pd.Series[Any]", name: str, where: str) -> Floats:
+    """Convert a column that is not numeric. Chain labels, such as "a" and "b", are numbered."""
     if name not in layout.CHAIN:
         return real_array(column, f"{where}'s column `{name}`")
     codes = pd.factorize(column)[0]

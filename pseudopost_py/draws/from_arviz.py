@@ -1,11 +1,10 @@
 """`Draws` from an ArviZ `InferenceData` or `DataTree`, without importing either."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from pseudopost_py.draws.from_arrays import flatten, side_by_side
+from pseudopost_py.draws.from_arrays import element_names, flatten, side_by_side
 from pseudopost_py.draws.layout import check_distinct
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
@@ -61,7 +60,7 @@ def from_arviz(tree: Any) -> Draws:
 
 
 def _exported_names(name: str, array: Any) -> list[str]:
-    """Return the names of elements that `to_arviz` marked as other than 1, 2, ...; else none."""
+    """Return the element names that `to_arviz` kept in `INDEX` coordinates; [] if none."""
     marks = [array.coords.get(f"{dim}{INDEX}") for dim in array.dims[2:]]
     if all(mark is None for mark in marks):
         return []
@@ -69,7 +68,7 @@ def _exported_names(name: str, array: Any) -> list[str]:
         range(1, size + 1) if mark is None else mark.values
         for mark, size in zip(marks, array.shape[2:], strict=True)
     ]
-    return [f"{name}[{','.join(map(str, index[::-1]))}]" for index in product(*axes[::-1])]
+    return element_names(name, axes)
 
 
 def _unpadded(table: Floats, chains: int) -> tuple[Floats, tuple[int, ...]]:

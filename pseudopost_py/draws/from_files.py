@@ -21,6 +21,8 @@ from pseudopost_py.stan.names import Names
 STREAM_ABOVE = 256 << 20
 """Bytes of text above which wide variables stay in the files."""
 
+_GZIP_RATIO = 3  # About how much gzip shrinks a table of numbers
+_FEWEST_HELD = 16  # Columns that are always held: room for the sampler's own and a few scalars
 _LABELS = frozenset(layout.CHAIN + layout.ITERATION + layout.COUNTER)
 
 
@@ -29,11 +31,11 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     headers = find_chains(paths, kinds)
     first, stamps = headers[0], tuple(stamp(header.path) for header in headers)
     names, places = _variables(first, frozenset())
-    held = _to_hold(headers, names, places)
+    held = _columns_to_hold(headers, names, places)
     values, counts = _read(headers, held)
     for header, then in zip(headers, stamps, strict=True):
         check_unchanged(header.path, then)
-    rows, findings = layout.Rows(None, counts, frozenset()), list[Finding]()
+    rows, findings = layout.RowOrder(None, counts, frozenset()), list[Finding]()
     if not first.from_stan:
         rows, findings = _table_rows(headers, counts, values, held)
         names, places = _variables(first, rows.labels)
@@ -58,7 +60,9 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
 
 def _variables(header: Header, labels: frozenset[str]) -> tuple[Names, Ints]:
     where = f"{header.path}, line {header.line},"
-    if all(_is_number(name) for name in header.columns if name) and not _counts(header.columns):
+    if all(_is_number(name) for name in header.columns if name) and not _are_column_numbers(
+        header.columns
+    ):
         raise InputError(f"{where} has numbers where names should be. Add a row of column names.")
     return layout.arrange_columns(header.columns, labels, where)
 
@@ -71,18 +75,20 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _counts(columns: Sequence[str]) -> bool:
+def _are_column_numbers(columns: Sequence[str]) -> bool:
     """Say whether the names are those that pandas gives to the columns of an array."""
     named = [name for name in columns if name]
     return any(named == [str(start + at) for at in range(len(named))] for start in (0, 1))
 
 
-def _to_hold(headers: list[Header], names: Names, places: Ints) -> Ints:
+def _columns_to_hold(headers: list[Header], names: Names, places: Ints) -> Ints:
     """Choose the file columns to keep in memory: all, or else those of the narrowest variables."""
-    text = sum(h.path.stat().st_size * (3 if h.path.suffix == ".gz" else 1) for h in headers)
+    text = sum(
+        h.path.stat().st_size * (_GZIP_RATIO if h.path.suffix == ".gz" else 1) for h in headers
+    )
     if text <= STREAM_ABOVE:
         return np.sort(places)
-    room = max(16, len(names) * STREAM_ABOVE // (2 * text))
+    room = max(_FEWEST_HELD, len(names) * STREAM_ABOVE // (2 * text))
     chosen = [names.position[name] for name in _LABELS if name in names.position]
     for columns in sorted(names.variables.values(), key=len):
         if len(chosen) + len(columns) <= room:
@@ -98,8 +104,8 @@ def _read(headers: list[Header], places: Ints) -> tuple[Floats, tuple[int, ...]]
 
 def _table_rows(
     headers: list[Header], counts: tuple[int, ...], values: Floats, held: Ints
-) -> tuple[layout.Rows, list[Finding]]:
-    """Arrange each file by itself: its chains are its own, whatever their numbers."""
+) -> tuple[layout.RowOrder, list[Finding]]:
+    """Sort each table's rows by chain and iteration. Chain 1 of two files is two chains."""
     position = {headers[0].columns[place]: at for at, place in enumerate(held)}
     orders, lengths, labels, start = [], list[int](), frozenset[str](), 0
     findings = []
@@ -120,4 +126,4 @@ def _table_rows(
         start += count
     order = np.concatenate(orders)
     moved = (np.diff(order) != 1).any()
-    return layout.Rows(order if moved else None, tuple(lengths), labels), findings
+    return layout.RowOrder(order if moved else None, tuple(lengths), labels), findings

@@ -58,6 +58,7 @@ def _records(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def _typed(ids: dict[int, str], path: Path) -> NDArray[Any]:
+    """Convert the ids to numbers if all are; refuse two spellings of one, like 1 and 01."""
     texts = np.array(list(ids.values()))
     if pd.to_numeric(pd.Series(texts), errors="coerce").isna().any():
         return texts

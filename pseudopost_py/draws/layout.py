@@ -20,6 +20,11 @@ ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "Iteration"
 COUNTER = ("X", "index", "draws", "sample")
 """Names of row counters, but only when they count the rows: a model may use them too."""
 
+_FEWEST_WARMUP_STEPS = 5  # A few step sizes that occur once may be those of very short chains.
+# A step size has settled if it is on this many rows, and on one in this many. Rounding makes fewer
+# repeats than that among jittered ones.
+_SETTLED_ROWS, _SETTLED_PART = 10, 200
+
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 # R's read.csv turns `Sigma[1,2]` into `Sigma.1.2.`.
 _DOTTED = re.compile(r"\w+(?:[.:](?:\d+|real|imag))+\.?")
@@ -27,7 +32,7 @@ _UNIT = re.compile(r"log_lik(?:\.\d+)+")
 _SLOT = re.compile(r":(?=\d+(?:[\[:]|$))")  # cmdstanr keeps the colon of `pair:2[1]`
 
 
-class Rows(NamedTuple):
+class RowOrder(NamedTuple):
     """The rows in chain order (None if they are already), and the columns that only label them."""
 
     order: Ints | None
@@ -40,7 +45,7 @@ def is_unnamed(name: str) -> bool:
     return _UNNAMED.fullmatch(name) is not None
 
 
-def arrange_rows(labels: Mapping[str, Floats], count: int, where: Callable[[int], str]) -> Rows:
+def arrange_rows(labels: Mapping[str, Floats], count: int, where: Callable[[int], str]) -> RowOrder:
     """Sort by the chain and iteration among `labels`; `where` describes a row for messages."""
     chains = [name for name in CHAIN if name in labels]
     steps = [name for name in ITERATION if name in labels and not (labels[name] % 1 > 0).any()]
@@ -62,7 +67,7 @@ def arrange_rows(labels: Mapping[str, Floats], count: int, where: Callable[[int]
         )
     lengths = tuple(np.unique(chain, return_counts=True)[1].tolist())
     moved = (order != np.arange(count)).any()
-    return Rows(order if moved else None, lengths, frozenset(chains + steps + counters))
+    return RowOrder(order if moved else None, lengths, frozenset(chains + steps + counters))
 
 
 def _counts_rows(values: Floats) -> bool:
@@ -78,7 +83,7 @@ def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) ->
     kept = [at for at, name in enumerate(given) if name not in labels and not is_unnamed(name)]
     if not kept:
         raise InputError(f"{where} has no named variables. Give each column a name.")
-    names = _bracket([given[at] for at in kept])
+    names = _as_bracketed([given[at] for at in kept])
     if len(names.position) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{where} has more than one column named {listing(twice)}. Keep one.")
@@ -89,7 +94,8 @@ def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) ->
     return names, np.array(kept)[order]
 
 
-def _bracket(given: list[str]) -> Names:
+def _as_bracketed(given: list[str]) -> Names:
+    """Bring a table's column names to the form `Sigma[1,2]`, whichever tool wrote them."""
     if any("[" in name for name in given):  # then `pair.1` is a tuple's slot
         # But R's `cbind(draws, log_lik = ...)` numbers the units in that way.
         given = [bracketed(name) if _UNIT.fullmatch(name) else name for name in given]
@@ -107,7 +113,7 @@ def _bracket(given: list[str]) -> Names:
 
 
 def _column_major(names: Names, columns: Ints) -> Ints:
-    """Sort numbered axes by number, and labelled ones by first appearance."""
+    """Sort a variable's columns as Stan does. Labelled axes keep their order of appearance."""
     own = names.take(columns)
     stem = variable_of(own[0])
     if len(own) == 1 or all(name == f"{stem}[{at}]" for at, name in enumerate(own, 1)):
@@ -169,9 +175,9 @@ def check_no_warmup(step_sizes: Floats, where: str) -> list[Finding]:
     Each warm-up draw has a step size of its own, and the rest of a chain shares one.
     """
     counts = np.unique(step_sizes, return_counts=True)[1]
-    if np.count_nonzero(counts == 1) < 5:
+    if np.count_nonzero(counts == 1) < _FEWEST_WARMUP_STEPS:
         return []
-    if counts.max() >= max(10, len(step_sizes) // 200):
+    if counts.max() >= max(_SETTLED_ROWS, len(step_sizes) // _SETTLED_PART):
         raise InputError(
             f"{where} includes warm-up: `stepsize__` changes over some draws and is fixed over "
             "others. Export the draws again without warm-up."

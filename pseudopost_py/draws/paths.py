@@ -31,6 +31,7 @@ def find_chains(given: Sequence[PathLike], kinds: Sequence[str]) -> list[Header]
 
 
 def _expand(path: Path) -> list[Header]:
+    """Read the headers of a file, folder or pattern, preferring the sampler's files among many."""
     if os.path.isdir(path):  # noqa: PTH112 (Path's method raises on an overlong name)
         found = [p for p in path.iterdir() if p.name.lower().endswith((".csv", ".csv.gz"))]
         found = [p for p in found if not p.name.startswith(".")]

@@ -16,8 +16,9 @@ from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.data import as_data
 
-_MOST_COMPARED = 2000  # elements of each variable
-_ERRORS_APART = 7
+_MOST_COMPARED = 2000  # Elements of each variable: plenty to show other data, and quick to read
+_ERRORS_APART = 7  # Monte Carlo errors; chance does not reach this among thousands of means
+_ROUNDING = 1e-5  # A constant has no Monte Carlo error, but is rounded to six significant figures
 _ADVICE = "Pass only the chains of one fit."
 
 
@@ -57,6 +58,7 @@ def _contents(file: str) -> dict[str, Any] | None:
 
 
 def _compare_draws(runs: dict[Path, list[int]], draws: Draws) -> None:
+    """Refuse runs whose posterior means differ by far more than Monte Carlo error."""
     variables = draws.names.variables
     groups = [variables[name] for name in [*draws.variables, "lp__"] if name in variables]
     columns = np.concatenate([group[:: 1 + len(group) // _MOST_COMPARED] for group in groups])
@@ -66,8 +68,7 @@ def _compare_draws(runs: dict[Path, list[int]], draws: Draws) -> None:
     means = {path: _mean([chains[at] for at in own]) for path, own in runs.items()}
     for one, other in combinations(runs, 2):
         (first, error), (second, other_error) = means[one], means[other]
-        # The second term is the rounding of a constant.
-        allowed = _ERRORS_APART * np.hypot(error, other_error) + 1e-5 * np.abs(first)
+        allowed = _ERRORS_APART * np.hypot(error, other_error) + _ROUNDING * np.abs(first)
         for at in np.flatnonzero(np.abs(first - second) > allowed)[:1]:
             raise InputError(
                 f"{one} and {other} name different data files, and their means of "

@@ -1,4 +1,4 @@
-"""A `log_lik` that comes apart from its fit, and must line up with it draw by draw."""
+"""Read a `log_lik` that is given separately from its fit, and check that their draws match."""
 
 from collections.abc import Mapping
 from string import digits
@@ -42,7 +42,7 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
             f"`log_lik` has shape {values.shape}, but must be (draws, units) or (chains, draws, "
             "units), with one entry for each independent unit. Sum over any other axis."
         )
-    return _lined_up(values, (len(values),), draws)
+    return _check_matches(values, (len(values),), draws)
 
 
 def _only_variable(variables: Mapping[str, Any]) -> Any:
@@ -62,7 +62,7 @@ def _from_chains(values: Floats, draws: Draws, *, labelled: bool) -> Floats:
             "it is R's (draws, chains, units), pass `log_lik.swapaxes(0, 1)`; if it is (draws, "
             "units, items), sum over the items."
         )
-    return _lined_up(values.reshape(chains * length, units), (length,) * chains, draws)
+    return _check_matches(values.reshape(chains * length, units), (length,) * chains, draws)
 
 
 def _from_table(table: Draws, draws: Draws) -> Floats:
@@ -96,7 +96,7 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
             f"The `log_lik` table's column `{table.names[column]}` holds whole numbers that seem "
             "to label the rows. Remove it: every column counts as a unit."
         )
-    return _lined_up(values, table.chain_lengths, draws)
+    return _check_matches(values, table.chain_lengths, draws)
 
 
 def _out_of_order(names: list[str]) -> bool:
@@ -110,14 +110,14 @@ def _out_of_order(names: list[str]) -> bool:
 
 
 def _are_labels(values: Floats) -> Bools:
-    """Mark the columns of counts, other than the zeros of a unit that adds nothing."""
+    """Mark columns of whole numbers, which look like row labels. All zeros may be a real unit."""
     with np.errstate(invalid="ignore"):
         found: Bools = (values[0] >= 0) & (values[0] % 1 == 0)
         found[found] = (values[:, found] % 1 == 0).all(axis=0) & values[:, found].any(axis=0)
     return found
 
 
-def _lined_up(values: Floats, lengths: tuple[int, ...], draws: Draws) -> Floats:
+def _check_matches(values: Floats, lengths: tuple[int, ...], draws: Draws) -> Floats:
     if len(values) != len(draws) or not values.shape[1]:
         advice = "Transpose it." if values.shape[1] == len(draws) else "Use the same draws in both."
         raise InputError(

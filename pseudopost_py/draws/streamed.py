@@ -11,7 +11,7 @@ from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import read_rows
 
-BLOCK_BYTES = 32 << 20
+BLOCK_BYTES = 32 << 20  # Draws held at a time: little memory, yet enough for fast matrix products
 Stamp = tuple[int, int] | None
 
 
@@ -45,7 +45,7 @@ class Streamed:
             for part in self._read(wanted[absent]):
                 values[row : row + len(part), absent] = part
                 row += len(part)
-            if values.nbytes <= BLOCK_BYTES:  # a few elements of a wide variable are asked again
+            if values.nbytes <= BLOCK_BYTES:  # Keep small requests, which tend to be repeated.
                 self.held.update(zip(wanted[absent].tolist(), values.T[absent], strict=True))
         return values
 

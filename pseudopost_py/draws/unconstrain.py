@@ -20,8 +20,11 @@ from pseudopost_py.stan.program import Program, RejectedRow
 ROUNDING = 1e-5
 """The relative size of the last of six significant figures, at most."""
 
-_FAR = 30.0  # An unconstrained value that stands for "on the bound".
-# For each type with a fixed sum: the power, the total, and the axes, from the last, summed along.
+_FAR = 30.0  # Replaces an infinite unconstrained value: exp(−30) is within rounding of the bound.
+# How far toward the mean draw a rejected draw is moved. The least that Stan accepts is kept.
+_NUDGES = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0)
+_RANDOM_NUDGES = 30  # Each has about an even chance of crossing a bound, so all rarely fail.
+# For each type whose elements have a fixed sum of powers: the power, the sum, and its axes.
 _FIXED_SUMS = {
     "simplex": (1, 1.0, [-1]),
     "row_stochastic_matrix": (1, 1.0, [-1]),
@@ -90,11 +93,12 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
 
     sums = fixed_sums(program)
     u = program.unconstrain(project(values, sums), given=given, strict=False)
-    # The allowed values form a convex set, or its surface, so the mean draw lies inward. Where a
-    # bound moves with other parameters that way may be too long, and random nudges are tried.
+    # The support is convex, or the surface of a convex set, so a step toward the mean draw leads
+    # into it. Where a bound depends on other parameters, that can take more than rounding allows,
+    # and random steps are tried. Every step is capped at the size of the rounding error.
     inside, rng = values.mean(axis=0), np.random.default_rng(0)
     varies = np.ptp(values, axis=0) > 0
-    for fraction in (1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1.0, *[0.0] * 30):
+    for fraction in (*_NUDGES, *[None] * _RANDOM_NUDGES):
         bad = np.flatnonzero(~np.isfinite(u).all(axis=1))
         if not len(bad):
             return u
@@ -121,8 +125,9 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
 def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Floats) -> Floats:
     """Return unconstrained points where some parameters have `known` (rows, scalars) values.
 
-    Stan unconstrains all parameters or none, and the others' bounds may depend on the known ones.
-    So each round fixes the known variables that Stan reaches, and refills the others to suit them.
+    Stan unconstrains all parameters at once, so the others need valid values, and their bounds may
+    depend on the known ones. Each round therefore keeps the known variables that Stan unconstrained
+    before it failed, and constrains the others again under the new bounds.
     """
     columns = np.concatenate([program.parameters.variables[name] for name in known])
     places = np.concatenate([program.layout.unconstrained.variables[name] for name in known])
@@ -137,7 +142,8 @@ def unconstrain_some(program: Program, known: Mapping[str, Floats], given: Float
             return reached
         part = np.nan_to_num(reached[:, places], nan=np.nan, posinf=_FAR, neginf=-_FAR)
         u[:, places] = np.where(np.isnan(part), u[:, places], part)
-    # A value on its bound is nudged toward the mean row, which one inner point keeps inside.
+    # Some value is on its bound. Appending an interior point makes the mean row interior too, so
+    # that `unconstrain_rounded` can step toward it.
     inside = program.constrain(start[None], given=given[:1], strict=False)
     try:
         values, given = np.vstack([values, inside]), np.vstack([given, given[:1]])
@@ -158,9 +164,8 @@ def fixed_sums(program: Program) -> list[FixedSum]:
     for name in declared_as(program, *_FIXED_SUMS):
         columns = program.parameters.variables[name]
         for slots, block in _containers(program.parameters.take(columns)):
-            power, total, axes = _FIXED_SUMS.get(
-                _base(variables[name].declaration, slots), (0, 0, [])
-            )
+            base = _base(variables[name].declaration, slots)
+            power, total, axes = _FIXED_SUMS.get(base, (0, 0, []))
             for axis in axes:
                 groups = np.moveaxis(columns[block], axis, -1).reshape(-1, block.shape[axis])
                 found.append(FixedSum(groups, power, total))
@@ -190,7 +195,10 @@ def _base(declared: Node, slots: list[int]) -> str:
 
 
 def _containers(names: Names) -> Iterator[tuple[list[int], Ints]]:
-    """Yield each container in one variable: its tuple slots, and its places in its shape."""
+    """Yield each container in a variable: the tuple slots that lead to it, and its column numbers.
+
+    The numbers index `names`, and are arranged in the container's shape.
+    """
     members: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         if name.endswith("]"):
@@ -202,7 +210,7 @@ def _containers(names: Names) -> Iterator[tuple[list[int], Ints]]:
 
 
 def project(values: Floats, sums: list[FixedSum]) -> Floats:
-    """Restore the sums that rounding has spoilt, and no others."""
+    """Rescale or recentre each group to its fixed sum, if it is off by no more than rounding."""
     values = values.copy() if sums else values
     for groups, power, total in sums:
         part = values[:, groups]

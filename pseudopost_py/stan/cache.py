@@ -58,7 +58,7 @@ def stanc_info(source: Source) -> dict[str, Any]:
     """Return what `stanc --info` says of a program; raise `StanError` if it is not valid Stan."""
 
     def ask() -> bytes:
-        with _workshop() as work:
+        with _build_folder() as work:
             file = work / f"{source.name}.stan"
             file.write_text(source.code, encoding="utf-8")
             name = source.place(1).file
@@ -72,7 +72,7 @@ def stanc_info(source: Source) -> dict[str, Any]:
 
 
 class _Entry(NamedTuple):
-    """A cache folder. A file in it counts only once a receipt shows that it is as it was left."""
+    """A cache folder. A file in it is valid only if its receipt has its size, mode and time."""
 
     folder: Path
 
@@ -87,6 +87,7 @@ class _Entry(NamedTuple):
             return False
 
     def keep(self, file: Path, name: str) -> None:
+        """Copy a file into the entry, and then write its receipt."""
         # Replaced, never rewritten: another process may be running the old file.
         partial = self.folder / ".partial"
         shutil.copy(file, partial)
@@ -102,7 +103,10 @@ class _Entry(NamedTuple):
 
 
 class Executable:
-    """A program linked against CmdStan's `main` or, as an `evaluator`, against ours."""
+    """A program linked against CmdStan's `main` or, as an `evaluator`, against ours.
+
+    `entry` caches the program, and `bridge` the object file of our `main`, which programs share.
+    """
 
     def __init__(self, source: Source, *, evaluator: bool) -> None:
         toolchain = _toolchain(source)
@@ -157,7 +161,7 @@ def sampler(source: Source) -> "CmdStanModel":
 def _make(missing: list[Executable], stack: ExitStack) -> None:
     for name in {each.source.name for each in missing if not each.entry.holds("model.o")}:
         log.info("Compiling %s.stan; later uses come from the cache.", name)
-    jobs = [(each, stack.enter_context(_workshop())) for each in missing]
+    jobs = [(each, stack.enter_context(_build_folder())) for each in missing]
     compilers = [stack.enter_context(_compiling(each, work)) for each, work in jobs]
     for (each, work), finish in zip(jobs, compilers, strict=True):
         main = _bridge_object(each, work) if each.is_evaluator else None
@@ -183,8 +187,7 @@ def _compiling(executable: Executable, work: Path) -> Iterator[Callable[[], None
     header = work / "user_header.hpp"
     header.write_text(source.user_header, encoding="utf-8")
     flags.append(f"USER_HEADER={header}")
-    with _running_make(flags, cpp, stan_file.name) as translated:
-        translated()
+    _run_make(flags, cpp, stan_file.name)
     # Stan's own header comes first, or its precompiled copy would go unused.
     includes = f'#include <stan/model/model_header.hpp>\n#include "{header.name}"\n'
     cpp.write_text(includes + source.relocated(cpp.read_text("utf-8")), encoding="utf-8")
@@ -204,8 +207,7 @@ def _link(executable: Executable, work: Path, main: Path | None) -> None:
     program = work / source.name
     flags = [f"--assume-old={program}.o", *source.make_flags]
     flags += [f"CMDSTAN_MAIN_O={main}", f"--assume-old={main}"] if main else []
-    with _running_make(flags, program, f"{source.name}.stan") as linked:
-        linked()
+    _run_make(flags, program, f"{source.name}.stan")
     executable.entry.keep(program, executable.path.name)
 
 
@@ -219,8 +221,7 @@ def _bridge_object(executable: Executable, work: Path) -> Path:
         for name, code in _bridge().items():
             main.with_name(name).write_text(code, encoding="utf-8")
         paths = [f"CMDSTAN_MAIN={main.with_suffix('.cpp')}", f"CMDSTAN_MAIN_O={main}"]
-        with _running_make([*executable.source.make_flags, *paths], main, "the evaluator") as done:
-            done()
+        _run_make([*executable.source.make_flags, *paths], main, "the evaluator")
         bridge.keep(main, main.name)
     return main
 
@@ -256,6 +257,11 @@ def _running_make(flags: list[str], goal: Path, about: str) -> Iterator[Callable
             process.wait()
 
 
+def _run_make(flags: list[str], goal: Path, about: str) -> None:
+    with _running_make(flags, goal, about) as wait:
+        wait()
+
+
 def first_error(build_log: str) -> str:
     """Return the compiler's or the linker's first error, from which the later ones follow."""
     lines = build_log.splitlines()
@@ -266,8 +272,8 @@ def first_error(build_log: str) -> str:
 
 
 @contextmanager
-def _workshop() -> Iterator[Path]:
-    """Yield a fresh folder with a path that make can handle."""
+def _build_folder() -> Iterator[Path]:
+    """Yield a temporary folder whose path has no spaces or other characters that break make."""
     plain = all(letter.isalnum() or letter in "/._-" for letter in tempfile.gettempdir())
     with tempfile.TemporaryDirectory(
         prefix="pseudopost-", dir=None if plain else "/tmp", ignore_cleanup_errors=True
@@ -276,6 +282,7 @@ def _workshop() -> Iterator[Path]:
 
 
 def _toolchain(source: Source) -> str:
+    """Return the part of a cache key that identifies CmdStan and its build settings."""
     cmdstan = find_cmdstan()
     local = cmdstan.path / "make" / "local"
     settings = local.read_bytes() if local.exists() else b""

@@ -13,7 +13,8 @@ from typing import BinaryIO
 from pseudopost_py.errors import InputError
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(.*?)(?:\s*\(Default\))?[\s,]*$")
-# For files whose comments were stripped, and for tables made from them.
+_SPACES_IN_A_NAME = 3  # A header with no comma and more spaces than this is separated by spaces.
+# Columns that give away an approximate method, for files and tables without Stan's comments.
 _METHOD_BY_COLUMN = {"log_g__": "variational", "log_q__": "laplace", "lp_approx__": "pathfinder"}
 
 
@@ -34,17 +35,13 @@ def opened(path: Path, buffer: int = 1 << 16) -> Iterator[gzip.GzipFile | Binary
 def check_separator(header: str, path: Path, line: int) -> None:
     """Refuse a header line whose names are separated by something other than commas."""
     bare = re.sub(r'"[^"]*"|\[[^\]]*\]', "", header.strip())
+    spaced = "," not in bare and bare.count(" ") > _SPACES_IN_A_NAME
     for mark, name in (";", "semicolons"), ("\t", "tabs"), ("|", "bars"), (" ", "spaces"):
-        # A few spaces may be part of a name.
-        if bare.count(mark) > bare.count(",") and (mark != " " or _spaced(bare)):
+        if bare.count(mark) > bare.count(",") and (mark != " " or spaced):
             raise InputError(
                 f"{path}, line {line}: the columns are separated by {name}. Save the table with "
                 "commas between columns and a point as the decimal mark (in R, `write.csv`)."
             )
-
-
-def _spaced(header: str) -> bool:
-    return "," not in header and header.count(" ") > 3
 
 
 @dataclass(frozen=True)
@@ -75,6 +72,7 @@ class Header:
         return "sample" if method == "sampling" else method
 
     def _has_momenta(self) -> bool:
+        """Say whether the columns are positions, momenta and gradients, as in a diagnostic file."""
         names = [name for name in self.columns if not name.endswith("__")]
         positions = names[: len(names) // 3]
         return names == [prefix + name for prefix in ("", "p_", "g_") for name in positions]

@@ -1,7 +1,8 @@
-"""The numbers in a CSV file, in batches of rows.
+"""Read the numbers in a CSV file, in batches of rows.
 
-Table readers pay for each column, and Stan's tables are wide. So the wanted cells of a batch of
-lines become one long array, which Arrow converts, correctly rounded and outside the GIL.
+General table readers have an overhead for each column, and Stan's tables are wide. So the wanted
+cells of a batch of lines become one long array, which Arrow converts, correctly rounded and outside
+the GIL.
 """
 
 import os
@@ -9,7 +10,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +20,13 @@ from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import Header, opened
 
-BATCH_BYTES = 1 << 19
+BATCH_BYTES = 1 << 19  # Enough to outweigh the cost of a call, and little enough to stay in cache
 _BUFFER_BYTES = 1 << 23  # Python is slow to find the end of a line that overruns its buffer
-_THREADS = min(4, os.cpu_count() or 1)
+_THREADS = min(4, os.cpu_count() or 1)  # One thread reads the lines, and can feed only a few
 _SPREADSHEET_ERROR = re.compile(rb"#[A-Z/0]+[!?]?(?:,|\s*$)")  # such as #N/A: a row, not a comment
 
 
-class Batch(NamedTuple):
-    """Lines of draws, with their line numbers."""
-
-    lines: list[bytes]
-    numbers: list[int]
+_NumberedLines = list[tuple[int, bytes]]
 
 
 def read_rows(header: Header, columns: Ints) -> Iterator[Floats]:
@@ -48,16 +45,15 @@ def read_rows(header: Header, columns: Ints) -> Iterator[Floats]:
             yield pending.popleft().result()
 
 
-def _batches(header: Header) -> Iterator[Batch]:
-    batch, size = Batch([], []), 0
+def _batches(header: Header) -> Iterator[_NumberedLines]:
+    batch, size = [], 0
     for number, line in draw_lines(header):
-        batch.lines.append(line)
-        batch.numbers.append(number)
+        batch.append((number, line))
         size += len(line)
         if size >= BATCH_BYTES:
             yield batch
-            batch, size = Batch([], []), 0
-    if batch.lines:
+            batch, size = [], 0
+    if batch:
         yield batch
 
 
@@ -110,11 +106,11 @@ def _unfinished(header: Header, line: int, fault: str) -> InputError:
     )
 
 
-def _parse(batch: Batch, header: Header, columns: Ints) -> Floats:
-    rows = len(batch.lines)
-    text = b",".join([b"", *batch.lines, b""])
+def _parse(batch: _NumberedLines, header: Header, columns: Ints) -> Floats:
+    rows, lines = len(batch), [line for _, line in batch]
+    text = b",".join([b"", *lines, b""])
     commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
-    line_ends = np.cumsum([len(line) + 1 for line in batch.lines])
+    line_ends = np.cumsum([len(line) + 1 for line in lines])
     _check_widths(np.diff(np.searchsorted(commas, line_ends), prepend=0), batch, header)
     wanted: slice | Ints = columns
     if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
@@ -125,7 +121,7 @@ def _parse(batch: Batch, header: Header, columns: Ints) -> Floats:
         cast = cells.cast(pa.float64()).buffers()[1]
         values: Floats = np.frombuffer(cast, count=len(cells))[::2].copy()
     except pa.ArrowInvalid:
-        values = _parse_spelt(cells.drop_null(), batch, header, columns)
+        values = _parse_leniently(cells.drop_null(), batch, header, columns)
     return values.reshape(rows, len(columns))
 
 
@@ -143,7 +139,7 @@ def _cells(text: bytes, before: Ints, after: Ints) -> Any:
     return pa.Array.from_buffers(pa.large_binary(), 2 * before.size, buffers, before.size)
 
 
-def _check_widths(widths: Ints, batch: Batch, header: Header) -> None:
+def _check_widths(widths: Ints, batch: _NumberedLines, header: Header) -> None:
     width = len(header.columns)
     for row in np.flatnonzero(widths != width)[:1]:
         cause = (
@@ -152,12 +148,12 @@ def _check_widths(widths: Ints, batch: Batch, header: Header) -> None:
             else "The names must come first and cover every column, and decimals need a point."
         )
         raise InputError(
-            f"{header.path}, line {batch.numbers[row]}: {widths[row]} comma-separated values, but "
+            f"{header.path}, line {batch[row][0]}: {widths[row]} comma-separated values, but "
             f"line {header.line} names {width} columns. {cause}"
         )
 
 
-def _parse_spelt(cells: Any, batch: Batch, header: Header, columns: Ints) -> Floats:
+def _parse_leniently(cells: Any, batch: _NumberedLines, header: Header, columns: Ints) -> Floats:
     """Convert cells as R and pandas also write them: quoted, padded, missing or logical."""
     cells = pc.ascii_lower(pc.ascii_trim(cells.view(pa.large_string()), ' \t"'))
     for spellings, number in (["", "na"], "nan"), (["true"], "1"), (["false"], "0"):
@@ -167,15 +163,17 @@ def _parse_spelt(cells: Any, batch: Batch, header: Header, columns: Ints) -> Flo
     except pa.ArrowInvalid:
         index = _first_non_number(cells)
     row, column = divmod(index, len(columns))
-    text = batch.lines[row].split(b",")[columns[column]].decode(errors="replace")
+    line_number, line = batch[row]
+    text = line.split(b",")[columns[column]].decode(errors="replace")
     raise InputError(
-        f"{header.path}, line {batch.numbers[row]}: {text[:40]!r} in column "
+        f"{header.path}, line {line_number}: {text[:40]!r} in column "
         f"`{header.columns[columns[column]][:60]}` is not a number. Draws are plain numbers such "
         "as -1.25, separated by commas; remove any other rows and columns."
     )
 
 
 def _first_non_number(cells: Any) -> int:
+    """Find the first cell that Arrow cannot convert, by bisection."""
     low, high = 0, len(cells)
     while high - low > 1:
         middle = (low + high) // 2

@@ -13,7 +13,9 @@ from filelock import FileLock
 
 from pseudopost_py.errors import StanError
 
-OLDEST = (2, 37)
+OLDEST = (2, 37)  # The oldest CmdStan that the package supports
+_OLDEST_TEXT = ".".join(map(str, OLDEST))
+_ERROR_CHARACTERS = 3000  # The end of a failed build's output, which has the cause
 
 
 class CmdStan(NamedTuple):
@@ -36,7 +38,7 @@ def find_cmdstan() -> CmdStan:
     found = re.search(rb"CMDSTAN_VERSION := (\d+)\.(\d+)\.(\d+)", (path / "makefile").read_bytes())
     version = tuple(map(int, found.groups())) if found else ()
     if version < OLDEST:
-        raise StanError(f"The CmdStan at {path} is older than {OLDEST[0]}.{OLDEST[1]}. {advice}")
+        raise StanError(f"The CmdStan at {path} is older than {_OLDEST_TEXT}. {advice}")
     if not (path / "bin" / "stanc").exists():
         raise StanError(f"The CmdStan at {path} has not been built: it has no stanc. {advice}")
     return CmdStan(path, version)
@@ -71,7 +73,7 @@ def install_cmdstan() -> Path:
     if chosen and Path(chosen).parent != home:
         raise StanError(
             f"The CMDSTAN variable points at {chosen}, which is not a built CmdStan "
-            f"{OLDEST[0]}.{OLDEST[1]} or later with a C++ compiler, and it would hide a new "
+            f"{_OLDEST_TEXT} or later with a C++ compiler, and it would hide a new "
             "installation. Unset or correct it, and try again."
         )
     home.mkdir(parents=True, exist_ok=True)
@@ -84,6 +86,7 @@ def install_cmdstan() -> Path:
 
 
 def _usable() -> Path | None:
+    """Return the CmdStan folder, if there is one and its C++ compiler exists."""
     make = make_command()
     try:
         path = find_cmdstan().path
@@ -114,7 +117,7 @@ def _install(home: Path) -> Path:
     command = [make_command(), "-f", "makefile", "-f", "-", "header"]
     built = subprocess.run(command, input=rule, cwd=cmdstan, capture_output=True, text=True)
     if built.returncode:
-        raise StanError(f"The new CmdStan cannot compile:\n{built.stderr[-3000:]}")
+        raise StanError(f"The new CmdStan cannot compile:\n{built.stderr[-_ERROR_CHARACTERS:]}")
     # The link comes last, so cmdstanpy never sees half an installation.
     link = home / f"cmdstan-{version}"
     if link.is_symlink():
@@ -130,7 +133,7 @@ async def _download(prefix: Path) -> str:
 
     records = await rattler.solve(
         ["conda-forge"],
-        [f"cmdstan>={OLDEST[0]}.{OLDEST[1]}"],
+        [f"cmdstan>={_OLDEST_TEXT}"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, target_prefix=prefix, show_progress=False)

@@ -15,8 +15,8 @@ from pseudopost_py.stan.install import find_cmdstan
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
-RECORD = "source.json"
-# Stan's preprocessor has three tokens: within a string or a comment, `#include` is only text.
+RECORD = "source.json"  # The file in a cache entry from which its `Source` can be read back
+# Strings and comments are matched too, so that an `#include` inside one is skipped.
 _DIRECTIVE = re.compile(
     r'"[^"\n]*"|//[^\n]*|/\*.*?\*/|#include\s+(?P<file>"[^"\n]*"|<[^>\n]*>|\S+)', re.DOTALL
 )
@@ -100,7 +100,7 @@ def read_source(
     folders = [*(Path(folder).expanduser() for folder in include_paths), file.parent]
     lines: list[tuple[str, Place]] = []
     if _includes(code):
-        # Checked while it is in pieces, so that Stan's message names the piece.
+        # Check before the includes are expanded, so that Stan's message names the right file.
         search = f"--include-paths={','.join(map(str, folders))}"
         stanc("--info", search, *flags, file, about=str(file))
     if _includes(code) or f"{name}.stan" != file.name:

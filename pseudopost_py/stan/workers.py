@@ -1,5 +1,6 @@
 """Evaluator processes, and the sharing of a batch of rows among them."""
 
+import io
 import os
 import subprocess
 import threading
@@ -7,8 +8,9 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +21,13 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.cache import evaluator
 from pseudopost_py.stan.source import Source
 
-_CHUNK_VALUES = 1 << 20
-_CHUNK_SECONDS = 0.1
-_WORTH_SHARING_SECONDS = 0.002
+_CHUNK_VALUES = 1 << 20  # Keeps one request and its reply to about 8 MB.
+_CHUNK_SECONDS = 0.1  # Short enough for prompt progress, and long beside a round trip.
+_WORTH_SHARING_SECONDS = 0.002  # The least work that repays a thread for another process.
+_TIMED_PART = 32  # One row in this many is timed, so that little of a batch runs serially.
+_FEWEST_TIMED = 4  # One row alone times poorly, so this many are, if that is a quarter at most.
+_CHUNKS_EACH = 4  # Several chunks for each process let them finish at about the same time.
+_SAMPLING_CHUNKS_EACH = 32  # Runs of NUTS vary far more in length, so they need more chunks.
 
 
 class Allowance:
@@ -68,11 +74,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@dataclass(eq=False, repr=False)
 class Loadable:
-    """A data set as the evaluator takes it. Workers forget it once Python has."""
+    """A data set as JSON. Workers drop their copy once this object is garbage collected."""
 
-    def __init__(self, handle: int, text: bytes, seed: int) -> None:
-        self.handle, self.text, self.seed = handle, text, seed
+    handle: int
+    text: bytes
+    seed: int
 
 
 class RejectedData(InputError):
@@ -119,7 +127,7 @@ class Worker:
     def ask(self, verb: str, arrays: Mapping[str, Any], text: bytes = b"") -> tuple[Floats, str]:
         """Send one request; return the reply's values and text."""
         send, replies = self.process.stdin, self.process.stdout
-        assert send is not None and replies is not None
+        assert send is not None and isinstance(replies, io.BufferedReader)
         rows = {key: np.array(a, np.float64, order="C", ndmin=2) for key, a in arrays.items()}
         shapes = " ".join(f"{key} {a.shape[0]} {a.shape[1]}" for key, a in rows.items())
         try:
@@ -128,7 +136,7 @@ class Worker:
             send.flush()
             height, width, length = map(int, replies.readline().split())
             values = np.empty((height, width))
-            if values.size and replies.readinto(values) < values.nbytes:  # type: ignore[attr-defined]
+            if values.size and replies.readinto(values.data) < values.nbytes:
                 raise EOFError
             return values, replies.read(length).decode(errors="replace")
         except (OSError, ValueError, EOFError) as error:
@@ -157,10 +165,7 @@ def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
     if os.getpid() != owner:  # A forked child must leave its parent's evaluators alone.
         return
     process.kill()
-    try:
-        with process:
-            pass
-    except BrokenPipeError:
+    with suppress(BrokenPipeError), process:  # Leaving it closes the pipes and waits.
         pass
 
 
@@ -183,6 +188,7 @@ class Pool:
         self._load_seconds = 0.0
 
     def _own(self) -> "threading.RLock":
+        """Return the lock. A forked child first forgets the processes of its parent."""
         if self._owner != os.getpid():
             self._reset()
         return self._lock
@@ -193,10 +199,11 @@ class Pool:
             while self._workers:
                 self._workers.pop().stop()
 
-    def _guarded(self, job: Callable[[], Any]) -> Any:
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         with self._own():
             try:
-                return job()
+                yield
             except InputError:
                 raise
             except BaseException:  # A reply may be half read, so the pipes cannot be used again.
@@ -204,6 +211,7 @@ class Pool:
                 raise
 
     def _first(self, needed: Sequence[Loadable]) -> Worker:
+        """Return the first process with `needed` loaded. `_share` uses the time that this takes."""
         executable = None if self._workers else evaluator(self._source)
         start = time.perf_counter()
         if executable:
@@ -216,9 +224,8 @@ class Pool:
 
     def ask(self, verb: str, data: Loadable, **arrays: Floats) -> tuple[Floats, str]:
         """Put one question about a program to one process."""
-        request = {"program": data.handle, **arrays}
-        reply: tuple[Floats, str] = self._guarded(lambda: self._first([data]).ask(verb, request))
-        return reply
+        with self._guarded():
+            return self._first([data]).ask(verb, {"program": data.handle, **arrays})
 
     def map(
         self,
@@ -247,7 +254,8 @@ class Pool:
 
         most = max(1, _CHUNK_VALUES // (width + sum(rows.shape[1] for rows in per_row.values())))
         if count:
-            self._guarded(lambda: self._share(run, needed, count, most, verb == "sample"))
+            with self._guarded():
+                self._share(run, needed, count, most, verb == "sample")
         return out, min(rejections, default=None)
 
     def _share(
@@ -258,11 +266,17 @@ class Pool:
         most: int,
         slow: bool,
     ) -> None:
-        """Time a few rows, then use as many processes as the rest can repay."""
+        """Run `count` rows in chunks of at most `most`, on as many processes as are worth starting.
+
+        The first few rows are timed to decide that. `slow` rows, runs of NUTS, always use all
+        cores.
+        """
         first = self._first(needed)
-        done, size, used = 0, 1, min(cores(), count)
-        if not slow:
-            done = min(most, max(1, count // 32, min(count // 4, 4)))
+        if slow:
+            done, used = 0, min(cores(), count)
+            size = max(1, min(most, count // (_SAMPLING_CHUNKS_EACH * used)))
+        else:
+            done = min(most, max(1, count // _TIMED_PART, min(count // 4, _FEWEST_TIMED)))
             start = time.perf_counter()
             run(first, 0, done)
             each = (time.perf_counter() - start) / done
@@ -272,10 +286,8 @@ class Pool:
             entry_cost = _WORTH_SHARING_SECONDS + (0 if ready else self._load_seconds)
             used = max(1, min(cores(), count - done, int(each * (count - done) / entry_cost)))
             size = max(1, min(most, int(_CHUNK_SECONDS / each)))
-        if used > 1 and not slow:
-            size = min(size, -(-(count - done) // (4 * used)))
-        elif slow:
-            size = max(1, min(most, count // (32 * used)))
+            if used > 1:
+                size = min(size, -(-(count - done) // (_CHUNKS_EACH * used)))
         chunks = iter(range(done, count, size))  # Taking the next one is atomic.
 
         def drain(worker: Worker) -> None:

@@ -112,7 +112,9 @@ class _Interpreter:
     def _assign(self, node: Node) -> None:
         left, right = node.children
         before, flow = self.value(left), self.value(right) | self.control
-        flow |= union(*(i.flow.indirect() for part in left.walk() for i in _indices(part)))
+        flow |= flow_of(
+            index for part in left.find("index") for index in part.children[1:]
+        ).indirect()
         if node.name != "=":
             flow = _arithmetic(flow | before)._replace(summed=True)
         for variable in assigned_by(left):
@@ -138,7 +140,7 @@ class _Interpreter:
             after.append(self.state)
         self.state = _join_states(after)
         # After a jump, whether the statements that follow run depends on the condition too.
-        if not node.contains("break", "continue", "return"):
+        if not node.find("break", "continue", "return"):
             self.control = outer
 
     def _loop(self, node: Node) -> None:
@@ -156,7 +158,7 @@ class _Interpreter:
             self.state = _join_states([before, self.state, *self.at_jumps])
         self.loop_depth -= 1
         self.at_jumps = jumps
-        if not node.contains("return"):
+        if not node.find("return"):
             self.control = outer
 
     def value(self, node: Node) -> Flow:
@@ -190,10 +192,6 @@ class _Interpreter:
         result = self.returned
         self.control, self.returned, self.at_jumps = outer
         return result
-
-
-def _indices(node: Node) -> list[Node]:
-    return node.children[1:] if node.kind == "index" else []
 
 
 def _join_states(states: list[State]) -> State:

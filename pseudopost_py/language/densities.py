@@ -1,20 +1,10 @@
 """Write a vectorised or truncated density as the Stan for one of its terms."""
 
-from typing import NamedTuple
-
 from pseudopost_py.language.flow import flow_of
 from pseudopost_py.language.nodes import Node, Type
 from pseudopost_py.language.printing import call_text
 from pseudopost_py.language.resolving import OPERATORS
 from pseudopost_py.language.signatures import normalised, result_of, vectorised_arguments
-
-
-class Elementwise(NamedTuple):
-    """A density's name and arguments, and which of them have an element for each term."""
-
-    name: str
-    arguments: list[Node]
-    vectorised: tuple[bool, ...]
 
 
 def operation(name: str, *operands: Node) -> Node:
@@ -24,19 +14,19 @@ def operation(name: str, *operands: Node) -> Node:
     return Node(kind, list(operands), name, operands[0].line, type=result, flow=flow)
 
 
-def elementwise(call: Node) -> Elementwise:
-    """Return a density in the form that splits into terms; if none does, nothing is vectorised."""
+def elementwise(call: Node) -> tuple[str, list[Node], tuple[bool, ...]]:
+    """Return a density's name, its arguments, and which of those have an element for each term."""
     name, arguments = normalised(call.name), call.children
-    whole = Elementwise(name, arguments, (False,) * len(arguments))
+    whole = name, arguments, (False,) * len(arguments)
     if call.body or not all(each.type.is_numeric for each in arguments):
         return whole
     if name == "categorical_logit_glm_lpmf":
         outcome, x = (each.type.rank for each in arguments[:2])
-        return whole._replace(vectorised=(outcome == 1, x == 2, False, False))
+        return name, arguments, (outcome == 1, x == 2, False, False)
     if "_glm_" in name:
         name, arguments = _with_linear_predictor(name, arguments)
     vectorised = vectorised_arguments(name, tuple(each.type for each in arguments))
-    return Elementwise(name, arguments, vectorised) if vectorised else whole
+    return (name, arguments, vectorised) if vectorised else whole
 
 
 def _with_linear_predictor(name: str, arguments: list[Node]) -> tuple[str, list[Node]]:

@@ -84,9 +84,9 @@ class Node:
         """Say whether this is a call of a function whose name has one of the suffixes."""
         return self.kind == "call" and self.name.endswith(suffixes)
 
-    def contains(self, *kinds: str) -> bool:
-        """Say whether this node, or one below it, is of one of `kinds`."""
-        return any(node.kind in kinds for node in self.walk())
+    def find(self, *kinds: str) -> list["Node"]:
+        """Return the nodes of these kinds, among this one and those below it."""
+        return [node for node in self.walk() if node.kind in kinds]
 
     def mentions(self, variable: "Variable") -> bool:
         return any(node.variable is variable for node in self.walk())
@@ -126,14 +126,12 @@ class Variable:
     @property
     def sizes(self) -> list[Node]:
         """The expressions for its sizes, outermost first."""
-        lists = (node for node in self.declaration.walk() if node.kind == "sizes")
-        return [size for each in lists for size in each.children]
+        return [size for each in self.declaration.find("sizes") for size in each.children]
 
     @property
     def constraints(self) -> dict[str, Node]:
         """Its `lower`, `upper`, `offset` and `multiplier`; for a tuple, those of any slot."""
-        found = (node for node in self.declaration.walk() if node.kind == "constraint")
-        return {node.name: node.children[0] for node in found}
+        return {node.name: node.children[0] for node in self.declaration.find("constraint")}
 
     @property
     def is_unbounded(self) -> bool:
@@ -144,4 +142,4 @@ class Variable:
     @property
     def bases(self) -> list[str]:
         """Its type as declared, such as `simplex`; for a tuple, that of each slot."""
-        return [node.name for node in self.declaration.walk() if node.kind == "type"]
+        return [node.name for node in self.declaration.find("type")]

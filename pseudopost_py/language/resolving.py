@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from pseudopost_py.language.flow import Flow
 from pseudopost_py.language.nodes import INT, REAL, UNKNOWN, VECTOR, Node, Type, Variable
+from pseudopost_py.language.printing import text_of
 from pseudopost_py.language.signatures import (
     Signature,
     best_match,
@@ -131,7 +132,7 @@ class _Resolver:
         innermost, first = None, right
         while first.kind == "binary" and first.name in ("+", "-") and node.name == "=":
             innermost, first = first, first.children[0]
-        if innermost and _same(first, left):
+        if innermost and text_of(first) == text_of(left):
             if innermost.name == "+":
                 vars(innermost).update(vars(innermost.children[1]))
             else:
@@ -192,11 +193,6 @@ def assigned_by(left: Node) -> list[Variable]:
     if left.kind == "tuple":
         return [variable for part in left.children for variable in assigned_by(part)]
     return [left.root] if left.root else []
-
-
-def _same(one: Node, other: Node) -> bool:
-    alike = (one.kind, one.name, len(one.children)) == (other.kind, other.name, len(other.children))
-    return alike and all(map(_same, one.children, other.children))
 
 
 def _type_of_operation(node: Node, types: tuple[Type, ...]) -> Type:

@@ -147,8 +147,8 @@ class Splitter:
         """Say whether to split the result of a user's function inside a copy of that function."""
         if not (call.body and call.type == REAL and call.flow.summed):
             return False
-        branches = (node for node in call.body.walk() if node.kind in ("if", "while"))
-        if any(each.children[0].flow.parameters and each.contains("return") for each in branches):
+        branches = call.body.find("if", "while")
+        if any(each.children[0].flow.parameters and each.find("return") for each in branches):
             return False
         if route.padded and all(each.type.is_scalar for each in passed_to(call)):
             return False

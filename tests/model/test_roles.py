@@ -148,6 +148,17 @@ def test_what_cannot_be_explained(program, options, message):
         pp.explain_model(PROGRAMS / f"{program}.stan", DATA | {"form": len(options)}, **options)
 
 
+def test_observed_may_not_name_data_that_only_a_prior_uses():
+    file = pp.bundled_path("biased_normal")
+    data = {"n1": 2, "n2": 3, "z": [0, 1], "w": [1, 2, 4], "nu2": 1}
+    data |= {"sigma_z": 1, "sigma_w": 2, "sigma_phi": 3, "sigma_eta": 4}
+    refusal = r"`observed` names sigma_eta, but `eta ~ normal\(0, sigma_eta\);`.* a prior"
+    with pytest.raises(pp.InputError, match=refusal):
+        pp.explain_model(file, data, observed=["z", "w", "sigma_eta"])
+    table = pp.explain_model(file, data, observed=["z", "w", "sigma_w"])
+    assert table.role.tolist() == ["prior", "likelihood", "prior", "likelihood"]
+
+
 def test_bare_losses_need_their_outcomes_named():
     data = {"n": 3, "k": 1, "X": np.ones((3, 1)), "y": [1, 2, 4], "w": np.ones(3), "family": 0}
     data |= {"prior_mean": [0], "prior_sd": [1], "rate": 1, "rates": [1, 1]}

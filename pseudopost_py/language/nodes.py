@@ -77,12 +77,19 @@ class Node:
             pending += reversed(node.children)
 
     def copy(self) -> "Node":
-        """Return the bare syntax, without the facts."""
+        """Return a copy of the subtree without its types, variables, bodies and flows."""
         return Node(self.kind, [c.copy() for c in self.children], self.name, self.line, self.span)
 
     def calls(self, *suffixes: str) -> bool:
         """Say whether this is a call of a function whose name has one of the suffixes."""
         return self.kind == "call" and self.name.endswith(suffixes)
+
+    def find(self, *kinds: str) -> list["Node"]:
+        """Return the nodes of these kinds, among this one and those below it."""
+        return [node for node in self.walk() if node.kind in kinds]
+
+    def mentions(self, variable: "Variable") -> bool:
+        return any(node.variable is variable for node in self.walk())
 
     @property
     def is_density(self) -> bool:
@@ -96,7 +103,7 @@ class Node:
 
     @property
     def root(self) -> "Variable | None":
-        """The variable that this is, or is a part of."""
+        """The variable that this is, or is a part of: `x` for `x[i, j].2`."""
         return self.children[0].root if self.kind in ("index", "slot") else self.variable
 
 
@@ -119,22 +126,20 @@ class Variable:
     @property
     def sizes(self) -> list[Node]:
         """The expressions for its sizes, outermost first."""
-        lists = (node for node in self.declaration.walk() if node.kind == "sizes")
-        return [size for each in lists for size in each.children]
+        return [size for each in self.declaration.find("sizes") for size in each.children]
 
     @property
     def constraints(self) -> dict[str, Node]:
         """Its `lower`, `upper`, `offset` and `multiplier`; for a tuple, those of any slot."""
-        found = (node for node in self.declaration.walk() if node.kind == "constraint")
-        return {node.name: node.children[0] for node in found}
+        return {node.name: node.children[0] for node in self.declaration.find("constraint")}
 
     @property
     def is_unbounded(self) -> bool:
-        """Whether Stan's transform of it is linear, but for any multiplier."""
+        """Whether its constraining transform is affine: no bounds, and no type like `simplex`."""
         linear = ("real", *_RANKS, "sum_to_zero_vector", "sum_to_zero_matrix")
         return set(self.bases) <= set(linear) and not self.constraints.keys() & {"lower", "upper"}
 
     @property
     def bases(self) -> list[str]:
         """Its type as declared, such as `simplex`; for a tuple, that of each slot."""
-        return [node.name for node in self.declaration.walk() if node.kind == "type"]
+        return [node.name for node in self.declaration.find("type")]

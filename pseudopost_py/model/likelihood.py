@@ -1,11 +1,11 @@
-"""Settle which terms are the likelihood on given data, or refuse with what would settle it."""
+"""Decide which sites are likelihood on given data, or refuse and say what would decide it."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.language.flow import Names, union
+from pseudopost_py.language.flow import NameSet, flow_of
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.model.compiling import R_CONVENTIONS
 from pseudopost_py.model.declared import held_by_log_lik
@@ -20,8 +20,12 @@ class NoLikelihood(InputError):
     """No term of the likelihood runs on these data."""
 
 
-def observed_in(model: "Model") -> Names:
-    """Return the observed variables. For bare losses, `log_lik` or R's `use_priors` shows them."""
+def observed_in(model: "Model") -> NameSet:
+    """Return the observed variables.
+
+    A program of bare losses shows none by itself. They are then the data that its `log_lik` uses
+    or, under R pseudopost's convention, those of the losses that `use_priors` does not switch off.
+    """
     reading = model.reading
     if reading.observed.names or reading.named:
         return reading.observed.names
@@ -47,6 +51,8 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
     )
     doubtful &= model.runs | [bool(site.statement.flow.parameters) for site in sites]
     if doubtful.any() and model.declared_total is not None:
+        # A doubtful term is likelihood if `log_lik` holds it. If not, it stays in doubt, unless
+        # it may be the density of random effects, which a `log_lik` rightly leaves out.
         chosen |= held_by_log_lik(model, chosen, doubtful)
         doubtful &= ~chosen & [not roles.may_be_a_density_of_effects(site) for site in sites]
     if not ((chosen & model.runs).any() or (_has_no_rows(model) and not doubtful.any())):
@@ -57,8 +63,8 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
 
 
 def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
-    """What the user calls an outcome must not count in the prior alone."""
-    ignored = set(model.named or ()) - union(*(s.flow for s in model.sites(likelihood))).data
+    """Refuse a name in `observed=` that only priors use, as `x` is in `theta ~ normal(x, 1)`."""
+    ignored = set(model.named or ()) - flow_of(model.sites(likelihood)).data
     if sites := [site for site in model.sites(model.runs) if site.flow.values & ignored]:
         raise InputError(
             f"`observed` names {listing(sorted(ignored))}, but {model.quoted(sites)} is a density "
@@ -78,7 +84,7 @@ def _refuse_jacobians_of_outcomes(model: "Model") -> None:
 
 def _has_no_rows(model: "Model") -> bool:
     """Say whether the data are an empty batch, which rightly has no likelihood."""
-    used = union(*(site.flow for site in model.rewrite.sites)).data & model.reading.containers
+    used = flow_of(model.rewrite.sites).data & model.reading.containers
     empty = {name for name in used if not np.size(model.program.data.get(name, ()))}
     return bool(empty) and (model.observed or model.flow(model.runs).data & used) <= empty
 

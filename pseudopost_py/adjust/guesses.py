@@ -10,7 +10,7 @@ from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.evidence import Evidence, FromProgram, Scale
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.draws.unconstrain import ROUNDING
-from pseudopost_py.model.effects import FEWEST_UNITS
+from pseudopost_py.model.thresholds import FEWEST_UNITS
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
 from pseudopost_py.numerics.regression import Span, standardised

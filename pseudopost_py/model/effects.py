@@ -9,8 +9,7 @@ from pseudopost_py.language.flow import NameSet, flow_of, union
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.pointwise import Pointwise
-from pseudopost_py.model.thresholds import ELEMENTS_TRIED, LOCAL_SHARE, PERTURBATION
-from pseudopost_py.model.thresholds import FEWEST_UNITS as FEWEST_UNITS
+from pseudopost_py.model.thresholds import ELEMENTS_TRIED, FEWEST_UNITS, LOCAL_SHARE, PERTURBATION
 from pseudopost_py.numerics.arrays import Bools
 from pseudopost_py.numerics.mcmc import spread_over
 

@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import warnings
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ import pseudopost_py as pp
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-pytestmark = pytest.mark.filterwarnings("ignore::pseudopost_py.PseudopostWarning")
+# The warnings that a page's own text shows and explains.
+EXPLAINED = {"vignettes/shards.md": {"large_approximation_error"}}
+pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 
 
 def page_name(page):
@@ -32,8 +35,12 @@ def elsewhere(tmp_path, monkeypatch):
 )
 def test_the_code_on_a_page_runs(page):
     namespace = {"__name__": "page"}
-    for block in CODE.findall(page.read_text("utf-8")):
-        exec(compile(block, page_name(page), "exec"), namespace)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", pp.PseudopostWarning)
+        for block in CODE.findall(page.read_text("utf-8")):
+            exec(compile(block, page_name(page), "exec"), namespace)
+    codes = {w.message.finding.code for w in caught if w.category is pp.PseudopostWarning}
+    assert codes == EXPLAINED.get(page_name(page), set())
     assert namespace["pp"] is pp
 
 

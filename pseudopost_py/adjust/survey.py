@@ -254,7 +254,7 @@ def _fitted_rows(domain: Bools | None, units: int) -> tuple[Bools | slice, Bools
 
 def _numbers(values: ArrayLike, what: str) -> Floats:
     try:
-        numbers = np.asarray(values, dtype=float)
+        numbers = np.asarray(values, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"`{what}` must be numbers: {error}.") from error
     if not np.isfinite(numbers).all():

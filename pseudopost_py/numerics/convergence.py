@@ -80,7 +80,8 @@ def judge(
         least = max(min(least, count / LONGEST_TIME), LEAST_ESS_OF_A_CHAIN * chains)
         limit = max(limit, float(np.sqrt(1 + RHAT_MARGIN * 2 * chains / least)))
     # A coordinate that never moves in our own run is stuck. In a user's fit it may be a constant.
-    apart = np.nan_to_num(apart, nan=np.inf if transitions else 1.0, posinf=np.inf)
+    still = (np.ptp(scores, axis=0) == 0) | np.isnan(apart)
+    apart = np.where(still, np.inf if transitions else 1.0, apart)
     sizes = np.sort(sizes.reshape(shape), axis=0)[(shape[0] - 1) // 4]
     diverges = divergences > RARE_DIVERGENCES * transitions
     return Convergence(

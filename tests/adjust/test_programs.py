@@ -161,7 +161,7 @@ def test_a_fit_without_saved_log_lik_gives_the_same_table(regression, monkeypatc
     expected = regression.adjust()
     bare = regression.fit.draws_pd().filter(regex="^(?!log_lik)")
     monkeypatch.setattr("pseudopost_py.adjust.log_lik._KEPT_VALUES", 0)
-    monkeypatch.setattr("pseudopost_py.model.pointwise._VALUES_AT_ONCE", 400 * 77)
+    monkeypatch.setattr("pseudopost_py.model.pointwise.VALUES_AT_ONCE", 400 * 77)
     given = {"model": regression.model, "data": regression.data}
     pd.testing.assert_frame_equal(
         pp.adjust_pseudo_posterior(bare, **given).set_index("param"), expected, rtol=1e-3

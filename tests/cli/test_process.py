@@ -8,6 +8,8 @@ import sys
 from glob import glob
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from pseudopost_py.cli.commands import COMMANDS
@@ -20,7 +22,12 @@ def test_bare_csv_files_need_no_cmdstan_and_no_compiler(spawn, folder):
     assert process.returncode == 0
     rows = {row[1]: row for row in map(str.split, out.splitlines()) if row[0] == "ij.quant"}
     assert len(rows) == 6
-    assert float(rows["beta"][3]) == pytest.approx(0.0634, rel=0.2)
+    draws = pd.concat(pd.read_csv(file, comment="#") for file in Path("out").glob("*.csv"))
+    influence = draws.filter(like="log_lik").apply(draws["beta"].cov)
+    expected = np.sqrt(len(influence) * influence.var())
+    assert draws["beta"].std() != pytest.approx(expected, rel=0.03)
+    # Debiasing and the jackknife each move the plain formula by about one percent.
+    assert float(rows["beta"][3]) == pytest.approx(expected, rel=0.02)
     assert all(line.startswith("import time:") for line in imports.splitlines())
     assert "matplotlib" not in imports
     assert "jinja2" not in imports

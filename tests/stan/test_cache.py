@@ -69,7 +69,7 @@ def test_interrupted_and_simultaneous_compiles_leave_one_good_entry(own_cache, t
     pair = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     logs = [process.communicate()[1] for process in pair]
     assert [process.returncode for process in pair] == [0, 0]
-    assert sum("Compiling" in log for log in logs) == 1
+    assert sum("later uses come from the cache" in log for log in logs) == 1
     assert list(file.parent.iterdir()) == [file]
     assert pp.compile_model(file).sample(chains=1, show_progress=False).x.min() > 2
     with load_program(file) as program:

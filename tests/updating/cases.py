@@ -13,6 +13,8 @@ from pseudopost_py.draws import as_draws
 
 GLOBALS = ["mu", "tau", "beta"]
 ROWS = ["y", "count", "hit", "kind"]
+# In posterior sds: the error of a mean of 400 effective draws, and a bias that costs no coverage.
+MOST_NOISE, MOST_BIAS = 0.05, 0.1
 
 
 @cache
@@ -81,13 +83,15 @@ def exact_draws(data, count=4000, seed=0):
 
 
 def assert_exact(result, data, prior=1.0):
-    """Means, sds and interval ends within 4.5 of the result's own stated errors."""
+    """Means, sds and interval ends within 4.5 of the stated errors, which must be small."""
     table, errors = result.table.set_index("param"), result.diagnostics
     for name, exact in conjugate_posterior(data, prior)[0].items():
         row, sd = table.loc[name], exact.std()
         # Weights or antithetic chains can help the mean, but not the spread or the quantiles.
         noise = max(errors["mcse"][name], sd * np.sqrt(2 / len(result.draws)))
         bias = errors["approximation_error"][name] if "approximation_error" in errors else 0
+        assert noise < MOST_NOISE * sd, name
+        assert bias < MOST_BIAS * sd, name
         assert abs(row.est - exact.mean()) < 4.5 * errors["mcse"][name] + 2 * bias, name
         assert abs(row.se - sd) < (4.5 * noise + 2 * bias) / np.sqrt(2), name
         ends = np.abs([row.lo, row.hi] - exact.ppf([0.05, 0.95]))
@@ -139,5 +143,6 @@ def regression_posterior(data, prior=1.0):
 
 def assert_normal(result, mean, covariance):
     sd, noise = np.sqrt(np.diag(covariance)), result.diagnostics["mcse"].to_numpy()[:2]
+    assert (noise < MOST_NOISE * sd).all()
     assert (np.abs(result.table.est[:2] - mean) < 4.5 * noise).all()
     assert (np.abs(result.table.se[:2] - sd) < 4.5 * np.maximum(noise, sd / 50)).all()

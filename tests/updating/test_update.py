@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from updating.cases import (
     GLOBALS,
+    MOST_BIAS,
     ROWS,
     assert_exact,
     assert_normal,
@@ -61,14 +62,14 @@ def test_every_method_gives_the_conjugate_posterior(fit, method, form):
 
 
 @pytest.mark.parametrize(
-    ("rows", "shift", "method"),
-    [(2, 0, "psis"), (200, 0, "smc"), (2000, 0, "smc"), (200, 1, "smc")],
+    ("rows", "shift", "method", "high_k"),
+    [(2, 0, "psis", False), (200, 0, "smc", False), (2000, 0, "smc", True), (200, 1, "smc", True)],
 )
-def test_auto_is_exact_for_any_amount_of_data_and_under_conflict(fit, rows, shift, method):
+def test_auto_is_exact_for_any_amount_of_data_and_under_conflict(fit, rows, shift, method, high_k):
     everything = joined(OLD, conjugate_data(rows, seed=2, shift=shift))
     result = update(fit, data=OLD, all_data=everything)
     assert result.method == method
-    assert (result.diagnostics["pareto_k"] > 0.7) == bool(shift) or rows == 2000
+    assert (result.diagnostics["pareto_k"] > 0.7) == high_k
     assert_exact(result, everything)
     assert result.draws.mu.nunique() > 0.7 * 4000
 
@@ -87,7 +88,12 @@ def test_conflict_without_the_old_data_is_within_the_stated_error_and_warns(fit)
         result = update(fit, new_data=new)
     assert result.method == "normal"
     assert result.diagnostics["pareto_k"] > 0.7
-    assert_exact(result, joined(OLD, new))
+    # No method is accurate here, so the test is of the error that the result owns up to.
+    exact = conjugate_posterior(joined(OLD, new))[0]
+    errors = np.array([abs(result.draws[name].mean() - exact[name].mean()) for name in exact])
+    stated = result.diagnostics["approximation_error"][list(exact)].to_numpy()
+    assert (errors < stated).all()
+    assert (errors / stated).max() > 1 / 3
 
 
 def test_psis_refuses_a_high_k(fit):
@@ -142,10 +148,9 @@ def test_the_monte_carlo_error_is_that_of_repeated_runs(method, rows):
         means = [run.draws[name].mean() for run in runs]
         stated = np.mean([run.diagnostics["mcse"][name] for run in runs])
         assert abs(np.log(np.std(means, ddof=1) / stated)) < 3.5 / np.sqrt(58)
-        assert (
-            abs(np.mean(means) - exact[name].mean()) < 4 * stated / np.sqrt(30)
-            or method == "normal"
-        )
+        bias = np.mean([r.diagnostics.get("approximation_error", {name: 0})[name] for r in runs])
+        assert bias < MOST_BIAS * exact[name].std()
+        assert abs(np.mean(means) - exact[name].mean()) < 4 * stated / np.sqrt(30) + bias
 
 
 def test_a_program_without_a_switch_updates_by_log_lik_or_all_data():

@@ -20,6 +20,7 @@ from pseudopost_py.draws import as_draws
 from pseudopost_py.errors import InputError, check_choice, check_level
 from pseudopost_py.results import Account, Posterior, Reportable
 from pseudopost_py.sampling.settings import NutsSettings
+from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.source import as_source
 
 Done = tuple[int, str]
@@ -172,6 +173,8 @@ def update(args: Namespace, console: Console) -> Done:
     inputs = Inputs(args)
     options = _drawing(args) | given(args, "family", "df")
     options |= _reading(args) | inputs.stan_data
+    if any(variable_of(name) == options.get("name_lli", "log_lik") for name in args.params or ()):
+        options["params"] = args.params  # An update computes it only when it is asked to.
     if (args.all_data is None) == (args.new_data is None) or (args.all_data and not args.data):
         raise InputError("Give --data (what the fit saw) with --all-data, or give --new-data.")
     if len(args.fit) == 1 and args.fit[0].lower().endswith(".json"):

@@ -7,7 +7,7 @@ import numpy as np
 from cmdstanpy import CmdStanMLE
 
 from pseudopost_py.draws.unconstrain import unconstrain_rounded, unconstrain_some
-from pseudopost_py.errors import InputError
+from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.program import Program
 
@@ -33,6 +33,10 @@ def partial_point(
     A NaN in `beside` is a coordinate of no concern. The others are held, as bounds may use them.
     """
     places, u = program.layout.unconstrained.variables, beside.copy()
+    if values and not values.keys() & {*program.parameters.variables, *program.data}:
+        raise InputError(
+            f"`{argument}` has {listing(values)}, but the parameters are {listing(places)}."
+        )
     named = [name for name in places if name in values and np.isnan(u[places[name]]).all()]
     held = program.constrain(np.nan_to_num(u)[None], given=given[None], strict=False)
     known = {
@@ -49,7 +53,11 @@ def partial_point(
 
 def _scalars(program: Program, name: str, value: Any, argument: str) -> Floats:
     """Return one parameter's scalars in the order of a Stan CSV file, if they have its shape."""
-    scalars, shape = _flattened(value), program.parameters.shape(name)
+    try:
+        scalars = _flattened(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`{argument}` must give numbers for `{name}`: {error}.") from None
+    shape = program.parameters.shape(name)
     count = len(program.parameters.variables[name])
     is_plain = count == np.prod(shape)  # Tuples and complex numbers have more scalars.
     if len(scalars) != count or (is_plain and len(shape) > 1 and np.shape(value) != shape):
@@ -64,6 +72,6 @@ def _flattened(value: Any) -> Floats:
     if isinstance(value, tuple):
         return np.concatenate([np.empty(0), *map(_flattened, value)])
     array = np.asarray(value).ravel(order="F")
-    if array.dtype == object:
+    if array.dtype == object and np.ndim(value):
         return np.concatenate([_flattened(element) for element in array])
     return array.view(float) if np.iscomplexobj(array) else array.astype(float)

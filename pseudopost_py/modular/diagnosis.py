@@ -16,7 +16,9 @@ from pseudopost_py.numerics.convergence import RARE_DIVERGENCES
 
 def diagnostics(inner: Inner, plan: Plan) -> dict[str, Any]:
     """Return the entries of `diagnostics` that concern module two."""
-    counts = dict(zip(METHODS, np.bincount(inner.method, minlength=3).tolist(), strict=True))
+    counts = dict(
+        zip(METHODS, np.bincount(inner.method, minlength=len(METHODS)).tolist(), strict=True)
+    )
     entries = {"methods": counts, "modes": plan.modes, "pilot_rhat": float(plan.pilot.rhat.max())}
     if plan.modes:
         entries |= {"laplace_error": plan.laplace_error, "importance_bias": plan.importance_bias}

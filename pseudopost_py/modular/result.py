@@ -103,7 +103,9 @@ class ModularPosterior(Posterior):
             values, names = rows.constrain(eta, columns, nuts.rng), rows.program.names.take(columns)
         warn(findings)
         phi = self.sample.frame(shared).iloc[evenly(len(self.sample), len(rows))]
-        return Propagation(phi, names, values, tuple(findings), self.inputs, seed)
+        doubts = (each for each in self.findings if each.severity == "warning")
+        said = tuple(dict.fromkeys([*doubts, *findings]))
+        return Propagation(phi, names, values, said, self.inputs, seed)
 
     def conditionals(self, program: Program, most: int) -> Density:
         """Return module two at up to `most` of the draws of φ."""

@@ -1,6 +1,6 @@
 """`Options`: the arguments that mean the same in every function. docs/api.md describes them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.params, Collection | None):
+            raise InputError(f"`params` must be a name or a list of names, not {self.params!r}.")
         if self.params is not None and not self.named:
             raise InputError("There is nothing to report: `params` is empty. Leave it out.")
         if self.draws is not None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -172,8 +173,13 @@ class Result(Reportable):
 
     def contrast(self, contrasts: Mapping[str, Mapping[str, float]]) -> Any:
         """Derive linear combinations, as in `{"difference": {"alpha[1]": 1, "alpha[2]": -1}}`."""
-        if not all(isinstance(weights, Mapping) for weights in contrasts.values()):
-            raise InputError('Name each contrast: {"difference": {"a": 1, "b": -1}}.')
+        if not isinstance(contrasts, Mapping) or not all(
+            isinstance(weights, Mapping) and all(isinstance(w, Real) for w in weights.values())
+            for weights in contrasts.values()
+        ):
+            raise InputError(
+                'Name each contrast and its weights: {"difference": {"a": 1, "b": -1}}.'
+            )
         return self.derive({name: partial(_combination, w) for name, w in contrasts.items()})
 
     def to_arviz(self, method: str | None = None) -> Any:

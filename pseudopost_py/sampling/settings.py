@@ -46,7 +46,7 @@ class NutsSettings:
 
 
 def _inits(given: Any) -> float | tuple[Mapping[str, Any], ...]:
-    if isinstance(given, Real) and 0 <= float(given) < float("inf"):
+    if isinstance(given, Real) and not isinstance(given, bool) and 0 <= float(given) < float("inf"):
         return float(given)
     each = given if isinstance(given, list | tuple) else [given]
     if not each or not all(isinstance(one, Mapping | str | os.PathLike) for one in each):

@@ -139,7 +139,9 @@ class ParametricPrior(Reportable):
             f"We approximated the posterior of {in_words(self.shared)} by a multivariate "
             f"{self.family} distribution on the unconstrained scale of {STAN}."
         )
-        return Account("Parametric prior", f"{lead} (over {POOR_FIT} is poor)", [sentence])
+        return Account(
+            "Parametric prior", f"{lead} (over {POOR_FIT}, beyond noise, is poor)", [sentence]
+        )
 
     def hashes(self) -> Sequence[Hash]:
         return [hash_of_blocks("prior", "mean and covariance", [self.mean, self.covariance])]
@@ -236,15 +238,20 @@ def parametric_prior(
     size = ess(np.column_stack([x, radii]), previous.draws.chain_lengths)
     # A t may be chosen for its tails alone, so a normal that fits excuses it.
     nearest = np.minimum(distances, _distances((x - moments.mean) / moments.sd, radii, np.inf))
-    poor = nearest > POOR_FIT + 1.5 / np.sqrt(size)  # Kolmogorov's 2% point allows for noise.
+    prior.findings = poor_fit(prior, nearest, size)
+    return prior
+
+
+def poor_fit(prior: ParametricPrior, distances: Floats, size: Floats | int) -> tuple[Finding, ...]:
+    """Warn of `distances` that noise in `size` effective draws does not explain."""
+    poor = distances > POOR_FIT + 1.5 / np.sqrt(size)  # Kolmogorov's 2% point allows for noise.
     labels = np.array([*prior.table.param, "the Mahalanobis distance"])
     text = (
-        f"A {family} fits the draws of {listing(labels[poor], 5)} poorly (distance "
+        f"A {prior.family} fits the draws of {listing(labels[poor], 5)} poorly (distance "
         f"{prior.distance:.2f}), so it is a rough stand-in for that posterior."
     )
     advice = "Keep the old data, and update with `all_data`, until the posterior is nearer normal."
-    prior.findings = (warning("poor_prior_fit", text, advice),) if poor.any() else ()
-    return prior
+    return (warning("poor_prior_fit", text, advice),) if poor.any() else ()
 
 
 def _remembered(previous: Previous, shared: Shared, x: Floats) -> Approximation | None:

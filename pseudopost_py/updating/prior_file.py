@@ -9,10 +9,11 @@ import numpy as np
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.convergence import CHAINS_COUNTED, ESS_PER_CHAIN
 from pseudopost_py.numerics.maps import correlation
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating.moments import Approximation
-from pseudopost_py.updating.prior import ParametricPrior
+from pseudopost_py.updating.prior import ParametricPrior, poor_fit
 
 FORMAT = "pseudopost-prior"
 VERSION = 1
@@ -104,9 +105,11 @@ def _prior(fields: dict[str, Any]) -> ParametricPrior:
     if fields.get("family") != ("normal" if np.isinf(df) else "t") or df <= 2:
         raise InputError('`family` must be "normal" with a null `df`, or "t" with `df` above 2')
     distances = _array(fields, "distances", (len(moments.names) + 1,))
-    return ParametricPrior(
-        scalars, history, df, distances, _array(fields, "landmarks", (3, len(scalars)))
-    )
+    landmarks = _array(fields, "landmarks", (3, len(scalars)))
+    prior = ParametricPrior(scalars, history, df, distances, landmarks)
+    # The file does not say how many draws there were, so they count as the fewest that will do.
+    prior.findings = poor_fit(prior, distances, ESS_PER_CHAIN * CHAINS_COUNTED)
+    return prior
 
 
 def _moments(fields: dict[str, Any]) -> Approximation:

@@ -32,3 +32,8 @@ def test_two_updates_agree_with_one(run):
     both = pp.ising_data(pp.bundled_data("ptsd")[:20])
     once = pp.update_posterior("out", model="ising.stan", new_data=both).table
     assert (np.abs(chained["est"] - once["est"]) < 0.15 * once["se"]).all()
+
+
+def test_saving_the_draws_changes_no_row_of_the_table(run):
+    line = "update out --model ising.stan --new-data may.json --params log_lik beta --format csv"
+    assert run(f"{line} --save-draws may.csv").table.equals(run(line).table)

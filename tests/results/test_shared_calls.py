@@ -84,6 +84,9 @@ def test_cov_contrast_and_derive_agree(family):
     assert result.derive({"c": lambda d: d[a] - 2 * d[b]}).table.iloc[0].equals(contrast)
     with pytest.raises(pp.InputError, match="'c' uses 'nothing'"):
         result.contrast({"c": {"nothing": 1}})
+    for wrong in [1, -1], {"c": [1, -1]}, {"c": {a: "1"}}:
+        with pytest.raises(pp.InputError, match="Name each contrast"):
+            result.contrast(wrong)
 
 
 @each_family
@@ -134,6 +137,7 @@ def test_a_shared_option_is_checked_in_the_same_words(family):
     for option, cause in [
         ({"ci_level": 90}, "`ci_level` must lie strictly between 0 and 1"),
         ({"seed": -1}, "`seed` must be a whole number"),
+        ({"params": 3}, "`params` must be a name or a list"),
         ({"params": []}, "`params` is empty"),
         ({"progress": "yes"}, "`progress` must be True or False"),
     ]:

@@ -68,6 +68,11 @@ def test_the_settings_reach_the_chains(density):
     assert len(sampled(normal, 600, chains=3).draws) == 3
     starts = sampler(inits=[{"eta": [1, 2]}, {"eta": [3, 4]}]).starts(normal, 3)
     assert starts.tolist() == [[1, 2], [3, 4], [1, 2]]
+    with pytest.raises(pp.InputError, match="has Eta, but the parameters are eta"):
+        sampler(inits={"Eta": [1, 2]}).starts(normal, 1)
+    for wrong in "a", None:
+        with pytest.raises(pp.InputError, match="`eta`"):
+            sampler(inits={"eta": wrong}).starts(normal, 1)
     assert np.abs(sampler(inits=0.01).starts(normal, 9)).max() <= 0.01
     tuning = Tuning(np.zeros((4, 2)), np.ones((1, 2, 1)))
     bold, careful = (sampler(adapt_delta=p).chains(normal, tuning, 1) for p in (0.6, 0.99))

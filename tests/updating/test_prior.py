@@ -17,6 +17,7 @@ from updating.cases import (
 )
 
 import pseudopost_py as pp
+from pseudopost_py.draws import as_draws
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
 OLD, NEW = conjugate_data(200), conjugate_data(100, seed=1)
@@ -144,3 +145,22 @@ def test_a_damaged_file_is_refused(tmp_path, changes, message):
     (tmp_path / "prior.json").write_text(json.dumps(json.loads(VERSION_1.read_text()) | changes))
     with pytest.raises(pp.InputError, match=message):
         pp.load_prior(tmp_path / "prior.json")
+
+
+def test_draws_that_the_first_release_saved_always_load():
+    file = Path(__file__).parent / "draws_v1.csv"
+    draws = as_draws(file)
+    assert (draws.origin, draws.seed, len(draws)) == ("update", 1, 100)
+    expected = np.loadtxt(file, delimiter=",", skiprows=3)[:, 1:]
+    np.testing.assert_array_equal(draws.values(["alpha", "beta"]), expected)
+
+
+def test_a_saved_prior_still_warns_of_its_poor_fit(tmp_path):
+    data = conjugate_data(200)
+    draws = exact_draws(data)
+    draws["mu"] += 0.4 * np.random.default_rng(1).choice([-1, 1], 4000)
+    with pytest.warns(pp.PseudopostWarning, match="fits the draws of mu poorly"):
+        pp.fit_prior(draws, model=model("conjugate"), data=data).save(tmp_path / "prior.json")
+    with pytest.warns(pp.PseudopostWarning) as caught:
+        pp.update_posterior(tmp_path / "prior.json", model=model("conjugate"), new_data=data)
+    assert "poor_prior_fit" in [each.message.finding.code for each in caught]

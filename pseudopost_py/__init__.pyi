@@ -1,5 +1,8 @@
-from .adjust.dependence import HAC as HAC
-from .adjust.dependence import Cluster as Cluster
+from .adjust.designs import HAC as HAC
+from .adjust.designs import Cluster as Cluster
+from .adjust.designs import Frequency as Frequency
+from .adjust.designs import ReplicateWeights as ReplicateWeights
+from .adjust.designs import Survey as Survey
 from .adjust.functions import adjust_posterior_draws as adjust_posterior_draws
 from .adjust.functions import pl_godambe as pl_godambe
 from .adjust.functions import pl_ij as pl_ij
@@ -11,8 +14,6 @@ from .adjust.pseudo_posterior import PseudoPosterior as PseudoPosterior
 from .adjust.pseudo_posterior import adjust_pseudo_posterior as adjust_pseudo_posterior
 from .adjust.requirements import check_pl_requirements as check_pl_requirements
 from .adjust.result import AdjustedPosterior as AdjustedPosterior
-from .adjust.survey import ReplicateWeights as ReplicateWeights
-from .adjust.survey import Survey as Survey
 from .draws.to_arviz import to_arviz as to_arviz
 from .errors import ComputationError as ComputationError
 from .errors import InputError as InputError

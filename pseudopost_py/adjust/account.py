@@ -1,15 +1,14 @@
 """What an adjustment says of itself: its findings, its methods paragraph and its inputs."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.adjustment import Adjustment
-from pseudopost_py.adjust.flags import evidence_findings
-from pseudopost_py.adjust.methods import BREADS, ESTIMATORS, IJ_METHODS, Method
-from pseudopost_py.adjust.thresholds import NOISY
+from pseudopost_py.adjust.flags import evidence_findings, flag_finding
+from pseudopost_py.adjust.methods import BREADS, CORRECTIONS, ESTIMATORS, IJ, IJ_METHODS, Method
+from pseudopost_py.adjust.thresholds import HIDDEN_LEVERAGE, NOISY
 from pseudopost_py.errors import in_words, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.convergence import ESS_PER_CHAIN, HIGH_RHAT
@@ -23,8 +22,7 @@ def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding
         yield from of_the_fit
     elif flagged.any():
         for flag, names in table[flagged].groupby("flag", sort=False)["param"]:
-            text = f"Kept at least their posterior spread ({flag}): {listing(names.unique(), 6)}."
-            yield warning("flagged", text)
+            yield flag_finding(str(flag), names.unique())
     if (noisy := (table["mcse"].to_numpy() > NOISY * table["se"].to_numpy()) & ~flagged).any():
         which = listing(table["param"][noisy].unique(), 6)
         model = (
@@ -32,7 +30,17 @@ def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding
         )
         text = f"The Monte Carlo error is over {NOISY:.0%} of the SE for {which}."
         yield warning("noisy_se", text, f"Take more draws{model}.")
-    if adjustment.repaired:
+    yield from adjustment.estimators.design.findings
+    if adjustment.estimators.leverages.resolution > HIDDEN_LEVERAGE and not flagged.all():
+        text = (
+            "The draws are too few or too noisy to show each piece's leverage, so the intervals "
+            "may be too narrow if a few units or clusters carry a quantity."
+        )
+        advice = "Keep every parameter in the fit, or take more draws."
+        # Among single units that is rare, and `influence` shows it.
+        say = note if adjustment.estimators.design.kind == "units" else warning
+        yield say("noisy_leverage", text, advice)
+    if adjustment.estimators.repaired:
         text = "The multi-way covariance had negative eigenvalues, which were set to zero."
         yield warning("negative_eigenvalues", text)
 
@@ -40,20 +48,16 @@ def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding
 def notes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Finding]:
     """Yield the remarks on how the `adjusted` methods were computed."""
     yield from adjustment.fit.reading
-    chosen = Method("ij") in adjusted and adjustment.choices.ij_method == "auto"
-    if chosen and adjustment.fit.program and adjustment.ij_method == "debiased":
-        obstacle = adjustment.jackknife.obstacle
+    chosen = IJ in adjusted and adjustment.choices.ij_method == "auto"
+    if chosen and adjustment.fit.program and adjustment.estimators.ij_method == "debiased":
+        obstacle = adjustment.estimators.jackknife.obstacle
         yield note("debiased_ij", f"The IJ is debiased, not gradient-corrected: {obstacle}.")
     if factor := _factor(adjustment):
         text = f"The target multiplies the log-likelihood by {factor}, which is allowed for."
         yield note("likelihood_factor", text)
-    if not all(map(adjustment.is_joint, adjusted)):
-        yield note(
-            "scaled_alone",
-            "Each quantity was scaled alone, so the adjusted draws keep the posterior's "
-            "correlations.",
-            "For functions of several, use `derive`, `contrast` or `cov`.",
-        )
+    if adjustment.choices.dependence:
+        design = adjustment.estimators.design
+        yield note("design", f"The units are taken as {design.description}.")
 
 
 def account_of(
@@ -68,21 +72,20 @@ def account_of(
     sample = f"{len(draws)} draws"
     chains = f" in {len(draws.chain_lengths)} chains" * (len(draws.chain_lengths) > 1)
     source = f" from {STAN}" if draws.stan_version or fit.program else ""
-    df = adjustment.design.df if adjusted else math.inf
     kinds = in_words({"quantile": "equal-tailed quantile", "wald": "Wald"}[ci] for ci in intervals)
-    widened = f", widened by the t distribution on {df:g} degrees of freedom" * math.isfinite(df)
+    widened = _widened(adjustment, adjusted)
     said = [
         f"Inference rests on {sample}{chains}{source}.",
         *(_sentences(adjustment, adjusted) if adjusted else ()),
-        f"We report the means and standard deviations of the {'' if adjusted else 'un'}adjusted "
-        f"draws, with {level} {kinds} intervals{widened}.",
+        f"We report posterior means, and the standard deviations of the "
+        f"{'' if adjusted else 'un'}adjusted draws, with {level} {kinds} intervals{widened}.",
     ]
     if flagged:
         said.append(
             f"The adjustment does not hold for {flagged} of the quantities, which are flagged and "
-            "keep at least their posterior spread."
+            "given a conservative spread."
         )
-    jackknife = f", {adjustment.ij_method} IJ" if Method("ij") in adjusted else ""
+    jackknife = f", {adjustment.estimators.ij_method} IJ" if IJ in adjusted else ""
     lead = f"{sample}{jackknife}, {level} intervals"
     remarks = list(_checks_passed(adjustment, sample + chains, bool(adjusted)))
     return Account(
@@ -97,12 +100,33 @@ def hashes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Ha
     if fit.program:
         yield from (hash_of("model", fit.program.source), hash_of("data", fit.program))
     if adjusted:
-        log_lik, design = fit.log_lik, adjustment.design
+        log_lik, design = fit.log_lik, adjustment.estimators.design
         yield hash_of_blocks(
             log_lik.name, f"means of {log_lik.units} units", [log_lik.outline.mean]
         )
-        if groups := [codes.astype(float) for codes in design.groupings]:
+        if groups := [each.codes.astype(float) for each in design.pieces if each.codes is not None]:
             yield hash_of_blocks("groups", design.description, groups)
+
+
+def _widened(adjustment: Adjustment, adjusted: Sequence[Method]) -> str:
+    if not adjusted:
+        return ""
+    correction = adjustment.estimators.correction(adjusted[0])
+    if correction.is_wanted and correction.kernel.kind not in ("lags", "cosines"):
+        return ", widened by the t distribution on each quantity's Satterthwaite degrees of freedom"
+    df = correction.kernel.df
+    return f", widened by the t distribution on {df:g} degrees of freedom" * bool(np.isfinite(df))
+
+
+def _on_leverage(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[str]:
+    corrections = [adjustment.estimators.correction(method) for method in adjusted]
+    kernel = corrections[0].kernel
+    if kernel.replicates:
+        yield "Each replicate was refitted by one Newton step."
+    elif corrections[0].is_wanted and kernel.kind not in ("lags", "cosines"):
+        kept = [m.estimator for m, c in zip(adjusted, corrections, strict=True) if c.keeps_se]
+        only = f"; for {in_words(kept)}, in the intervals only" if kept else ""
+        yield f"Leverage was allowed for by {CORRECTIONS[adjustment.choices.correction]}{only}."
 
 
 def _factor(adjustment: Adjustment) -> str:
@@ -118,7 +142,7 @@ def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[s
     for estimator in dict.fromkeys(method.estimator for method in adjusted):
         alike = [method for method in adjusted if method.estimator == estimator]
         if estimator == "ij":
-            how = IJ_METHODS[adjustment.ij_method]
+            how = IJ_METHODS[adjustment.estimators.ij_method]
         else:
             bread = in_words((BREADS[each.bread].words for each in alike), "or")
             meat = in_words((meats[each.meat] for each in alike), "or")
@@ -128,8 +152,9 @@ def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[s
         "Because the posterior of a composite, weighted or misspecified likelihood need not have "
         f"the spread of the estimator, we adjusted the draws by {'; and by '.join(ways)}."
     )
-    design, units = adjustment.design, adjustment.fit.log_lik.units
+    design, units = adjustment.estimators.design, adjustment.fit.log_lik.units
     yield f"The {units} log-likelihood terms were treated as {design.description}{design.source}."
+    yield from _on_leverage(adjustment, adjusted)
     if factor := _factor(adjustment):
         yield f"The fit multiplied the log-likelihood by {factor}, which was allowed for."
     if adjustment.choices.keep_prior:

@@ -1,219 +1,261 @@
-"""`Adjustment`: one set of options applied to one set of quantities."""
+"""`Adjustment`: one set of choices applied to one set of quantities."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pseudopost_py.adjust import mapping
-from pseudopost_py.adjust.dependence import Dependence, Kernel, independent, kernel_for
-from pseudopost_py.adjust.estimate import Estimate, Variances
-from pseudopost_py.adjust.flags import Guard
-from pseudopost_py.adjust.jackknife import Jackknife
-from pseudopost_py.adjust.methods import Method
+from pseudopost_py.adjust import thresholds as limits
+from pseudopost_py.adjust.estimators import Estimators, Spread
+from pseudopost_py.adjust.flags import NOT_POSITIVE, UNDETERMINED, Floor, Guard
+from pseudopost_py.adjust.intervals import critical, quantile_interval, wald_interval
+from pseudopost_py.adjust.mapping import Mapped, Moved
+from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.quantities import Quantities
-from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.draws.summary import central_interval
-from pseudopost_py.errors import ComputationError, option
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.maps import principal_map, quadratic_forms
 from pseudopost_py.numerics.mcmc import mcse_sd
 
 
-@dataclass(frozen=True)
-class Choices:
-    """The choices that hold for every method in a table."""
-
-    ci_level: float
-    ij_method: str
-    score_draws: int
-    dependence: Dependence | None
-    keep_prior: bool
-    seed: int
-
-
 class AdjustedRows(NamedTuple):
-    """One method's draws, the Monte Carlo errors of their SEs, the flags and the intervals."""
+    """One method's draws and its columns of the table.
+
+    `alone` marks the quantities that keep the posterior's correlations, and `widening` is how much
+    the SE behind an interval exceeds that of the draws.
+    """
 
     draws: Floats
+    est: Floats
+    se: Floats
     mcse: Floats
     flags: list[str]
+    df: Floats
     quantile: Floats
     wald: Floats
     effective_units: Floats
+    alone: Bools
+    widening: Floats
 
 
 class Adjustment:
-    """Chooses each method's route, and keeps flagged quantities at their posterior spread."""
+    """Chooses each quantity's route, and keeps flagged ones at their floor."""
 
-    def __init__(
-        self, jackknife: Jackknife, sandwich: Sandwich, choices: Choices, quantities: Quantities
-    ) -> None:
-        self.jackknife, self.sandwich, self.choices = jackknife, sandwich, choices
-        self.quantities, self.evidence, self.fit = quantities, jackknife.evidence, jackknife.fit
-        self.repaired = False
-        self._estimates: dict[Method, Estimate | None] = {}
-
-    def of(self, quantities: Quantities) -> "Adjustment":
-        """Return the same adjustment of other quantities."""
-        other = Adjustment(self.jackknife, self.sandwich, self.choices, quantities)
-        other._estimates = self._estimates
-        return other
+    def __init__(self, estimators: Estimators, quantities: Quantities) -> None:
+        self.estimators, self.quantities = estimators, quantities
+        self.evidence, self.fit, self.choices = (
+            estimators.evidence,
+            estimators.fit,
+            estimators.choices,
+        )
+        self._spreads: dict[tuple[Method, bool], Spread] = {}
 
     @cached_property
-    def ij_method(self) -> str:
-        """The IJ that runs."""
-        asked = self.choices.ij_method
-        if asked == "gradient" and (obstacle := self.jackknife.obstacle):
-            raise ComputationError(
-                f"{option('ij_method', 'gradient')} is not valid here: {obstacle}.",
-                f"Use {option('ij_method', 'auto')}.",
-            )
-        if asked != "auto":
-            return asked
-        return "gradient" if self.fit.program and not self.jackknife.obstacle else "debiased"
-
-    @cached_property
-    def design(self) -> Kernel:
-        log_lik = self.fit.log_lik
-        return kernel_for(self.choices.dependence, log_lik.shape, log_lik.name, self.fit.units)
-
-    def kernel(self, method: Method) -> Kernel:
-        """Return W. For independent units the jackknife alone has the factor n / (n − 1)."""
-        design, units = self.design, self.fit.log_lik.units
-        if (
-            self.choices.dependence is None
-            and method.estimator == "ij"
-            and self.ij_method != "score"
-        ):
-            return independent(units / (units - 1))
-        return design
-
-    def estimate(self, method: Method) -> Estimate | None:
-        """Return V for the parameters, or None for an IJ that takes each quantity alone."""
-        if method not in self._estimates:
-            self._estimates[method] = self._estimate(method)
-        return self._estimates[method]
-
-    def _estimate(self, method: Method) -> Estimate | None:
-        choices, kernel = self.choices, self.kernel(method)
-        if method.estimator != "ij" or self.ij_method == "score":
-            pieces = method if method.bread else Method("ij", "mean", "score_avg")
-            return self.sandwich.estimate(pieces, kernel, choices.score_draws, choices.keep_prior)
-        if self.ij_method == "debiased" or not self.fit.joint:
-            return None
-        run = self.jackknife.gradient if self.ij_method == "gradient" else self.jackknife.proxy
-        estimate = run(kernel)
-        if choices.keep_prior:  # C H₀ C, with C = I in the frame.
-            return estimate._replace(covariance=estimate.covariance + self.sandwich.prior_curvature)
-        return estimate
-
-    def is_joint(self, method: Method) -> bool:
-        """Say whether the adjusted draws have the adjusted correlations too."""
-        return method.estimator == "naive" or (self.fit.joint and self.estimate(method) is not None)
-
-    @cached_property
-    def _unbounded(self) -> mapping.Unbounded:
+    def scale(self) -> mapping.Unbounded:
         return mapping.Unbounded(self.quantities)
 
     @cached_property
+    def projection(self) -> mapping.Projection:
+        return mapping.Projection(self.evidence.coordinates, self.scale)
+
+    def route(self, estimators: Estimators, method: Method) -> tuple[Floats, Bools]:
+        """Return the quantities' (d, k) loadings in a method's estimate, and which that covers."""
+        if estimators.correction(method).estimate.in_coordinates:
+            return self.projection.loadings, self.projection.covered
+        return self.scale.derivatives(self.fit), np.ones_like(self.scale.fixed)
+
+    def _spread(self, estimators: Estimators, method: Method) -> Spread:
+        if (key := (method, estimators is self.estimators)) in self._spreads:
+            return self._spreads[key]
+        x, (loadings, covered) = self.projection.working, self.route(estimators, method)
+        if covered.all() or not covered.any():
+            found = estimators.spread(method, x, loadings if covered.any() else None)
+        else:
+            first = estimators.spread(method, x[:, covered], loadings[:, covered])
+            both = zip(first, estimators.spread(method, x[:, ~covered], None), strict=True)
+            back = np.argsort(np.argsort(~covered, kind="stable"))
+            found = Spread(*(np.concatenate(pair, axis=-1)[..., back] for pair in both))
+        return self._spreads.setdefault(key, found)
+
+    @cached_property
     def _guard(self) -> Guard:
-        return Guard(self.evidence, self.quantities)
+        default = self.estimators.default
+        recomputed = self.quantities.program is None or self._stan_recomputes(default, IJ)
+        found = self._spread(default, IJ)
+        return Guard(default, self.scale, self.projection.covered, found, recomputed)
 
-    def _map(self, method: Method, widen: float) -> mapping.Mapped:
-        """Return the adjusted draws; `widen` is the ratio of the t quantile to the normal's."""
-        fit, kernel, estimate = self.fit, self.kernel(method), self.estimate(method)
-        if estimate is None:
-            found = self.jackknife.variances(
-                self._unbounded.centred, kernel, self.ij_method == "debiased"
-            )
-            return mapping.map_alone(fit, self._unbounded, self._with_prior(found), None, widen)
-        if fit.joint:
-            values = np.linalg.eigvalsh(estimate.covariance)
-            self.repaired |= bool(values[0] < -1e-8 * values[-1])
-            return mapping.map_jointly(fit, self.quantities, estimate, kernel, widen, method)
-        loadings = self._unbounded.loadings(fit)
-        found = mapping.linearised(estimate, loadings, kernel, len(fit.draws))
-        return mapping.map_alone(
-            fit, self._unbounded, found, mapping.source_variances(estimate, loadings), widen
+    def _stan_recomputes(self, estimators: Estimators, method: Method) -> bool:
+        """Mapped draws would lie between modes, or might cross a bound that is not declared."""
+        at_a_wall = estimators.is_debiased(method) and bool(estimators.jackknife.obstacle)
+        return self.fit.joint and self.fit.mean_is_typical and not at_a_wall
+
+    def _moved(self, method: Method) -> Moved:
+        fit, quantities = self.fit, self.quantities
+        source = self.estimators.correction(method).estimate.source
+        z = (
+            self.evidence.coordinates.z
+            @ principal_map(self.estimators.covariance(method), source).T
         )
+        needed = quantities.program and not (quantities.are_free and self.projection.exact.all())
+        if needed and self._stan_recomputes(self.estimators, method):
+            values = quantities.recomputed(fit.frame.unconstrained(z))
+            return Moved(z, np.where(self.evidence.are_effects(quantities.names), np.nan, values))
+        return Moved(z, quantities.elsewhere.get(method))
 
-    def _with_prior(self, found: Variances) -> Variances:
-        """Add (C H₀ C)_kk, which here can come only from the draws."""
-        if not self.choices.keep_prior:
-            return found
-        guard, posterior = self._guard, self._unbounded.variance
-        return found._replace(
-            variance=found.variance + np.clip(guard.share, 0, 1) * posterior,
-            other_error=np.hypot(found.other_error, guard.share_error * posterior),
+    def _naive_rows(self) -> AdjustedRows:
+        naive, level = self.quantities.values, self.choices.ci_level
+        est, se, ones = naive.mean(axis=0), naive.std(axis=0, ddof=1), np.ones(naive.shape[1])
+        return AdjustedRows(
+            naive,
+            est,
+            se,
+            mcse_sd(naive, self.fit.draws.chain_lengths),
+            [""] * len(se),
+            ones * np.inf,
+            central_interval(naive, level),
+            wald_interval(est, se, critical(np.inf, level), self.quantities.limits),
+            ones * np.nan,
+            ones == 0,
+            ones,
         )
-
-    def _critical(self, df: float) -> float:
-        tail = (1 + self.choices.ci_level) / 2
-        return float(special.stdtrit(df, tail) if np.isfinite(df) else special.ndtri(tail))
-
-    def _wald(self, draws: Floats, df: float) -> Floats:
-        reach = self._critical(df) * draws.std(axis=0, ddof=1)
-        ends: Floats = np.clip(
-            draws.mean(axis=0) + np.outer([-1, 1], reach), *self.quantities.limits
-        )
-        return ends
 
     def rows(self, method: Method) -> AdjustedRows:
         """Run one method."""
-        naive, level = self.quantities.values, self.choices.ci_level
         if method.estimator == "naive":
-            error, interval = (
-                mcse_sd(naive, self.fit.draws.chain_lengths),
-                central_interval(naive, level),
+            return self._naive_rows()
+        quantities, level = self.quantities, self.choices.ci_level
+        found, guard = self._spread(self.estimators, method), self._guard
+        unusable = ~(found.variance > 0) & ~quantities.constant & (guard.flags == "")
+        flags = np.where(unusable, NOT_POSITIVE, guard.flags)
+        own, gap, moved = self._factors(method, found)
+        floor = guard.floor(flags)
+        factor = np.where(quantities.constant, 1, np.maximum(own, floor.factor))
+        far = (np.abs(np.log(gap)) > 2 * np.log(limits.OTHER_SE)) & (flags == "")
+        if moved is None:
+            mapped = mapping.scaled_alone(self.scale, factor)
+        else:
+            free, z = flags == "", self.evidence.coordinates.z
+            rescale = np.where(far, np.sqrt(gap), 1)
+            mapped = mapping.mapped_jointly(
+                self.scale, self.projection, z, moved, factor, rescale, free
             )
-            blank = [""] * len(error)
-            return AdjustedRows(
-                naive, error, blank, interval, self._wald(naive, np.inf), error * np.nan
-            )
-        df = self.kernel(method).df
-        mapped = self._map(method, self._critical(df) / self._critical(np.inf))
-        constant = self.quantities.constant
-        ratio = mapped.values.var(axis=0) / np.where(constant, np.inf, naive.var(axis=0))
-        flags = self._guard.flags(mapped.found, ratio * (mapped.found.variance > 0))
-        flagged = np.array(flags) != ""
-        kept = constant | (flagged & (ratio <= 1))
-        draws, mcse = mapped.values, mapped.error
-        quantile = central_interval(mapped.widened, level)
-        if kept.any():
-            draws = np.where(kept, naive, draws)
-            mcse[kept] = mcse_sd(naive[:, kept], self.fit.draws.chain_lengths)
-        if (guarded := flagged | constant).any():
-            posterior = central_interval(naive[:, guarded], level)
-            both = np.stack([posterior, np.where(kept[guarded], posterior, quantile[:, guarded])])
-            quantile[:, guarded] = both[:, 0].min(axis=0), both[:, 1].max(axis=0)
+            mapped = self._with_unscalable(mapped, moved, free)
+        shortfall = np.where(mapped.alone | far | (gap < limits.SAME_SE**2), 1, np.sqrt(gap))
+        widening, df = self._widening(found, own / factor * shortfall, floor, factor)
+        reach = widening * critical(df, level)
+        quantile = quantile_interval(mapped, self.scale, reach, level)
+        if moved and moved.recomputed is not None:
+            # Where the delta method fails, as for a square near zero, take in the recomputed draws.
+            curved = (flags == UNDETERMINED) & ~self.projection.covered
+            other = central_interval(moved.recomputed[:, curved], level)
+            quantile[0, curved] = np.fmin(quantile[0, curved], other[0])
+            quantile[1, curved] = np.fmax(quantile[1, curved], other[1])
+        # The mean of an indicator is a tail probability, which belongs to the spread.
+        is_probability = quantities.discrete & ~quantities.random
+        est = np.where(is_probability, mapped.values.mean(axis=0), quantities.values.mean(axis=0))
+        se = mapped.values.std(axis=0, ddof=1)
         return AdjustedRows(
-            draws, mcse, flags, quantile, self._wald(draws, df), mapped.found.effective_units
+            mapped.values,
+            est,
+            se,
+            self._error(method, found, mapped, (factor != own) | self.scale.fixed),
+            flags.tolist(),
+            df,
+            quantile,
+            wald_interval(est, se, reach, quantities.limits),
+            np.where(np.isfinite(guard.support) & ~quantities.constant, guard.support + 1, np.nan),
+            mapped.alone,
+            widening,
         )
+
+    def _factors(self, method: Method, found: Spread) -> tuple[Floats, Floats, Moved | None]:
+        """Return each quantity's own factor on its sd, and its variance over the joint map's."""
+        estimate = self.estimators.correction(method).estimate
+        loadings, covered = self.route(self.estimators, method)
+        variance, start = np.maximum(found.variance, 0), self.scale.variance
+        if estimate.source is not None and not estimate.in_coordinates:
+            start = np.where(self.scale.fixed, 1, quadratic_forms(estimate.source, loadings))
+        squared = variance / np.where(start > 0, start, np.inf)
+        if not (estimate.in_coordinates and len(loadings)):
+            return np.sqrt(squared), np.ones_like(squared), None
+        moved = self._moved(method)
+        implied = quadratic_forms(self.estimators.covariance(method), loadings)
+        usable = covered & (implied > 0) & (variance > 0)
+        implied = np.where(usable, implied, 1)
+        if estimate.source is not None:  # The draws keep their excess over the source.
+            squared *= np.where(usable, (moved.z @ loadings).var(axis=0, ddof=1) / implied, 1)
+        return np.sqrt(squared), np.where(usable & ~self.scale.fixed, variance / implied, 1), moved
+
+    def _with_unscalable(self, mapped: Mapped, moved: Moved, free: Bools) -> Mapped:
+        """Take random and discrete quantities as recomputed; if flagged, only where it is safe."""
+        quantities, new = self.quantities, moved.recomputed
+        if new is None or not (unscalable := quantities.random | quantities.discrete).any():
+            return mapped
+        old, sd = quantities.values, new.std(axis=0)
+        in_place = np.abs(new.mean(axis=0) - old.mean(axis=0)) <= limits.MOVED * sd
+        safe = (sd > old.std(axis=0)) & (in_place | ~quantities.random)
+        taken = unscalable & (np.ptp(new, axis=0) > 0.5 * quantities.constant) & (free | safe)
+        return mapped._replace(
+            values=np.where(taken, new, mapped.values), alone=mapped.alone & ~taken
+        )
+
+    def _widening(
+        self, found: Spread, own: Floats, floor: Floor, factor: Floats
+    ) -> tuple[Floats, Floats]:
+        """Choose the widest of the intervals from the SE, from the jackknife and from the floor.
+
+        Return its SE over that of the draws, and its df. `own` is that ratio for the first.
+        """
+        variance = np.where(found.variance > 0, found.variance, np.inf)
+        jackknife = own * np.sqrt(np.maximum(found.interval_variance, 0) / variance)
+        ratios = np.array([own, jackknife, floor.factor / factor])
+        ratios[:, self.quantities.constant] = 1
+        dfs = np.array([found.df, found.interval_df, floor.df])
+        dfs[:, self.quantities.constant] = np.inf
+        widest = np.argmax(ratios * critical(dfs, self.choices.ci_level), axis=0)
+        return np.choose(widest, ratios), np.choose(widest, dfs)
+
+    def _error(self, method: Method, found: Spread, mapped: Mapped, plain: Bools) -> Floats:
+        """Return the SEs' Monte Carlo errors. The `plain` ones do not rest on the estimate."""
+        is_fixed = self.estimators.correction(method).estimate.source is None
+        error = mapping.sd_error(self.fit, mapped, found.noise, found.other_error, is_fixed)
+        if plain.any():
+            error[plain] = mcse_sd(mapped.values[:, plain], self.fit.draws.chain_lengths)
+        return error
 
     def influence(self, method: Method, columns: Ints) -> Floats:
         """Return how far each unit, given more weight, moves these quantities: (units, k)."""
-        estimate, values = self.estimate(method), self.quantities.values[:, columns]
-        if estimate is None:
-            influence = self.jackknife.influence(values - values.mean(axis=0))
-        elif self.fit.joint:
-            influence = estimate.influence @ mapping.regression_loadings(self.fit, values)
-        else:  # From the unbounded scale back to the quantities' unbounded.
-            back = values.std(axis=0, ddof=1) / np.sqrt(self._unbounded.variance[columns])
-            influence = estimate.influence @ self._unbounded.loadings(self.fit)[:, columns] * back
-        return self.kernel(method).centred(influence)
-
-    def covariance_alone(self, method: Method) -> Floats:
-        """Return V, on the unbounded scale, for quantities that were scaled one at a time."""
-        unbounded = self._unbounded
-        if estimate := self.estimate(method):
-            loadings = unbounded.loadings(self.fit)
-            return loadings.T @ estimate.covariance @ loadings
-        found = self.jackknife.covariance(
-            unbounded.centred, self.kernel(method), self.ij_method == "debiased"
+        correction, values = self.estimators.correction(method), self.quantities.values[:, columns]
+        centred, (loadings, covered) = (
+            values - values.mean(axis=0),
+            self.route(self.estimators, method),
         )
+        if correction.estimate.in_coordinates:
+            loadings = self.evidence.coordinates.loadings(centred)
+        else:  # From the unbounded scale back to the quantities' own.
+            back = values.std(axis=0, ddof=1) / np.sqrt(self.scale.variance[columns])
+            loadings = loadings[:, columns] * back
+        influence = correction.estimate.influence @ loadings
+        if (apart := ~covered[columns]).any():
+            influence[:, apart] = self.estimators.jackknife.influence(centred[:, apart])
+        return correction.kernel.centred(influence)
+
+    def covariance_alone(self, method: Method, columns: Bools) -> Floats:
+        """Return V, on the unbounded scale, for quantities of which some were scaled alone."""
+        correction, (loadings, covered) = (
+            self.estimators.correction(method),
+            self.route(self.estimators, method),
+        )
+        if covered[columns].all():
+            estimate = correction.estimate
+            matrix = self.estimators.covariance(method) if estimate.in_coordinates else None
+            loadings = loadings[:, columns]
+            return loadings.T @ (estimate.covariance if matrix is None else matrix) @ loadings
+        x = self.projection.working[:, columns]
+        debias = not (method == IJ and self.estimators.ij_method == "proxy")
+        found = self.estimators.jackknife.covariance(x, correction.kernel, debias)
         if self.choices.keep_prior:
-            root = unbounded.centred * np.sqrt(np.clip(self._guard.share, 0, 1))
+            root = x * np.sqrt(np.clip(self.evidence.prior_share(x)[0], 0, 1))
             found += root.T @ root / (len(root) - 1)
         return found

@@ -6,8 +6,16 @@ from typing import NamedTuple
 from pseudopost_py.numerics.arrays import Floats
 
 
+class Hessian(NamedTuple):
+    """The bread of this `name`: a point in the fit's frame, and the negative Hessian there."""
+
+    name: str
+    point: Floats
+    curvature: Floats
+
+
 class Estimate(NamedTuple):
-    """The sampling covariance V of the parameters, in the fit's frame.
+    """The sampling covariance V of the parameters, before any small-sample correction.
 
     Attributes
     ----------
@@ -18,36 +26,44 @@ class Estimate(NamedTuple):
     noise
         For (d, k) loadings B: a (draws, k) series whose mean has the Monte Carlo error of
         diag(Bᵀ V B). None if V does not depend on the draws.
-    replicates
+    batches
         (batches, d, d) estimates of V from separate draws, whose mean it is.
+    in_coordinates
+        Whether it is in the whitened `Evidence.coordinates`. With too few draws for that, a
+        sandwich is in the fit's frame, which is only scaled.
+    fitted
+        (draws, d) sums of `log_lik` whose covariance with the coordinates is V, if they are known.
     """
 
     influence: Floats
     covariance: Floats
     source: Floats | None = None
     noise: Callable[[Floats], Floats] | None = None
-    replicates: Floats | None = None
+    batches: Floats | None = None
+    hessian: Hessian | None = None
+    in_coordinates: bool = True
+    fitted: Floats | None = None
 
 
 class Variances(NamedTuple):
-    """What the table and its flags need for each of k quantities.
+    """The same for each of k quantities.
 
     Attributes
     ----------
+    influence
+        (units, k).
     variance
         The sampling variance, to first order. It may be negative.
     noise
         (draws, k), as for `Estimate`.
     other_error
         Monte Carlo error of `variance` that `noise` does not cover.
-    effective_units
-        How many independent pieces of data the variance rests on.
     explained
         A lower bound on the share of the posterior variance that `log_lik` determines.
     """
 
+    influence: Floats
     variance: Floats
     noise: Floats
     other_error: Floats
-    effective_units: Floats
     explained: Floats

@@ -12,8 +12,9 @@ from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.model import Effects
 from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.coordinates import Coordinates, free_coordinates
 from pseudopost_py.numerics.mcmc import ess
-from pseudopost_py.numerics.regression import Span, standardised
+from pseudopost_py.numerics.regression import Span, are_whole_numbers, standardised
 from pseudopost_py.stan.names import Names, variable_of
 
 
@@ -61,17 +62,59 @@ class Evidence(ABC):
         """Say which scalars only look like random effects."""
         return np.zeros(len(names), bool)
 
-    def covariance(self, x: Floats) -> Floats:
-        """Return Cov(`log_lik`, x) for centred x."""
-        return self.fit.log_lik.covariance(x)
+    def _shortest(self, without: Sequence[str], most: int) -> Floats:
+        """Return the draws of the shortest variables, up to `most` columns."""
+        fit = self.fit
+        groups = sorted((c for name, c in fit.variables.items() if name not in without), key=len)
+        room = int(np.sum(np.cumsum([len(group) for group in groups]) <= most))
+        columns = np.sort(np.concatenate([np.empty(0, np.intp), *groups[:room]]))
+        values = fit.finite_values(columns)
+        return values[:, ~are_whole_numbers(values)]
+
+    def _restate_the_total(self, values: Floats) -> Bools:
+        """Mark columns such as `lp` or `deviance`, which would explain all curvature away."""
+        total = standardised(self.fit.log_lik.total[:, None])[:, 0]
+        restating: Bools = (total @ standardised(values) / len(total)) ** 2 > limits.RESTATES_TOTAL
+        return restating
 
     def _global_draws(self, without: Sequence[str]) -> Floats:
         """Return the draws of the shortest variables, as many as a regression can bear."""
+        most = min(limits.MOST_GLOBALS, len(self.fit.draws) // limits.DRAWS_PER_GLOBAL)
+        values = self._shortest(without, most)
+        return values[:, ~self._restate_the_total(values)]
+
+    @cached_property
+    def _candidates(self) -> Floats:
+        """The columns that may be coordinates, as many as can be mapped together."""
+        log_lik = self.fit.log_lik
+        affordable = max(limits.FEWEST_COORDINATES, limits.MOST_INFLUENCES // log_lik.units)
+        most = min(limits.MOST_COORDINATES, affordable, log_lik.draws // limits.DRAWS_PER_PARAMETER)
+        return self._shortest((), most)
+
+    @cached_property
+    def _candidates_covariance(self) -> Floats:
+        return self.fit.log_lik.covariance(standardised(self._candidates))
+
+    @cached_property
+    def _frame(self) -> tuple[Coordinates, Floats]:
+        """The coordinates, and their (units, d) covariances with `log_lik`."""
         fit = self.fit
-        groups = sorted((c for name, c in fit.variables.items() if name not in without), key=len)
-        most = min(limits.MOST_GLOBALS, len(fit.draws) // limits.DRAWS_PER_GLOBAL)
-        room = np.cumsum([len(group) for group in groups]) <= most
-        return fit.finite_values(np.concatenate([np.empty(0, np.intp), *groups[: room.sum()]]))
+        if fit.joint:
+            return Coordinates(fit.z, fit.frame.basis.T), fit.log_lik.covariance(fit.z)
+        covariance, free = self._candidates_covariance, ~self._restate_the_total(self._candidates)
+        coordinates, weights = free_coordinates(self._candidates[:, free])
+        return coordinates, covariance[:, free] @ weights
+
+    @property
+    def coordinates(self) -> Coordinates:
+        """What is mapped jointly: the unconstrained parameters, or else the global quantities."""
+        return self._frame[0]
+
+    @cached_property
+    def influence(self) -> Floats:
+        """The (units, d) influences on the coordinates. A unit contributes m · ℓ_i."""
+        covariance = self._frame[1]
+        return self.scale.value * covariance
 
     @cached_property
     def sketch(self) -> Span:
@@ -89,14 +132,13 @@ class Evidence(ABC):
         """
         fit = self.fit
         total = self.scale.value * fit.log_lik.total
-        if fit.program and fit.joint:
-            scales = [fit.z]
-        elif not self.local:
-            scales = [self._global_draws(())]
+        if fit.joint or not self.local:
+            scales = [self.coordinates.z]
         else:  # Each random effect adds log(sd) to the density, which is no curvature of a prior.
             own = self._global_draws(self.effects or self.conditional_on)
             positive = (own > 0).all(axis=0)
-            scales = [own, np.where(positive, np.log(np.where(positive, own, 1)), own)]
+            logged = np.where(positive, np.log(np.where(positive, own, 1)), own)
+            scales = [free_coordinates(each)[0].z for each in (own, logged)]
         terms = []
         for scale in scales:
             options = [(1.0, -total)] + (
@@ -142,13 +184,13 @@ class FromProgram(Evidence):
 
     @cached_property
     def _hierarchy(self) -> tuple[tuple[str, ...], tuple[str, ...], frozenset[str]]:
-        """The random effects, those conditioned on, and the containers that are made from them."""
+        """The random effects, those conditioned on, and the variables that are made from them."""
         fit, model = self.fit, self.fit.model
         effects, integrated = Effects(model), model.agreement.integrated
         names = tuple(dict.fromkeys([*effects.random(fit.units, fit.log_lik.shape), *integrated]))
         conditional = (name for name in effects.conditioning(names) if name not in integrated)
-        containers = (each for each in model.reading.variables.values() if each.type.rank)
-        made = frozenset(each.name for each in containers if each.flow.parameters & set(names))
+        variables = model.reading.variables.values()
+        made = frozenset(each.name for each in variables if each.flow.parameters & set(names))
         return names, tuple(conditional), made
 
     @property

@@ -50,6 +50,7 @@ class Fit:
             raise InputError(f"The fit has only {len(self.draws)} draws; hundreds are needed.")
         self.name_lli = name_lli
         self._given = None if log_lik is None else log_lik_matrix(log_lik, self.draws)
+        self.log_lik_is_apart = log_lik is not None
         for name, given in ("data", data), ("observed", observed):
             if model is None and given is not None:
                 raise InputError(f"`{name}` was given without `model`. Pass both, or neither.")
@@ -237,6 +238,23 @@ class Fit:
     @cached_property
     def z(self) -> Floats:
         return self.whitened(self.u)
+
+    @cached_property
+    def _heights(self) -> Floats:
+        """The log density at the mean draw, and then at the draws where the model is checked."""
+        return self.target.log_density(np.vstack([self.u.mean(axis=0), self.model.points]))
+
+    @property
+    def mean_is_typical(self) -> bool:
+        """False if the mean draw lies in a valley, as it does between sign or label switches."""
+        return bool(self._heights[0] >= self._heights[1:].min())
+
+    @property
+    def middle(self) -> Floats:
+        """A point of the frame in the posterior's bulk: the mean, or else a likely draw."""
+        if self.mean_is_typical:
+            return self.frame.origin
+        return self.whitened(self.model.points[self._heights[1:].argmax()])
 
     @property
     def target(self) -> Density:

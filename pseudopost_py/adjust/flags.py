@@ -1,14 +1,21 @@
 """Which quantities the adjustments cannot speak about, and why."""
 
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pseudopost_py.adjust import thresholds as limits
-from pseudopost_py.adjust.estimate import Variances
+from pseudopost_py.adjust.estimators import Estimators, Spread
 from pseudopost_py.adjust.evidence import Evidence
-from pseudopost_py.adjust.quantities import Quantities
+from pseudopost_py.adjust.mapping import Unbounded
+from pseudopost_py.adjust.methods import IJ
 from pseudopost_py.errors import listing, option
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.leverage import DECIDES
 
 CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
 SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="
@@ -20,44 +27,65 @@ UNDETERMINED = "not determined by log_lik: random, or decided by the prior"
 NOT_POSITIVE = "variance estimate not positive"
 
 
+class Floor(NamedTuple):
+    """The least factor on each posterior sd, 0 if there is none, and its degrees of freedom."""
+
+    factor: Floats
+    df: Floats
+
+
 class Guard:
-    """The flags of some quantities. Each row's depends on that row and on the fit alone."""
+    """The flags of some quantities. Each row's depends on that row and on the fit alone.
 
-    def __init__(self, evidence: Evidence, quantities: Quantities) -> None:
-        self.evidence, self.quantities = evidence, quantities
-        self.share, self.share_error = evidence.prior_share(quantities.values)
-        self._grouped = evidence.may_be_effects(quantities.names)
+    `found` is by the `default` IJ, whichever estimator runs. `covered` marks the quantities that
+    follow from the coordinates, and `recomputed` says whether discrete ones can follow too.
+    """
 
-    def flags(self, found: Variances, ratio: Floats) -> list[str]:
-        """Return the first reason that applies to each; `ratio` is adjusted over naive variance."""
+    def __init__(
+        self, default: Estimators, scale: Unbounded, covered: Bools, found: Spread, recomputed: bool
+    ) -> None:
+        self.default, self.evidence, self.quantities = default, default.evidence, scale.quantities
+        self.support = found.support
         evidence, quantities = self.evidence, self.quantities
-        undetermined = self._undetermined(found, ratio)
-        least_share = self.share - limits.CLEAR * self.share_error
+        share, self._share_error = evidence.prior_share(quantities.values)
+        self._grouped = evidence.may_be_effects(quantities.names)
+        undetermined = self._undetermined(found, found.plain / scale.variance, covered)
+        least_share = share - limits.CLEAR * self._share_error
         reasons: list[tuple[bool | Bools, str]] = [
             (quantities.constant, ""),
-            (quantities.random, RANDOM),
+            (quantities.random | (quantities.discrete & (not recomputed)), RANDOM),
             (bool(evidence.conditional_on), CONDITIONAL),
             (bool(evidence.scale.doubt), SUSPECT),
             (evidence.are_effects(quantities.names), RANDOM_EFFECT),
-            ((self.share > limits.PRIOR_SHARE) & (least_share > limits.SOME_PRIOR_SHARE), PRIOR),
-            (found.effective_units < limits.FEWEST_PIECES, FEW_UNITS),
+            ((share > limits.PRIOR_SHARE) & (least_share > limits.SOME_PRIOR_SHARE), PRIOR),
             (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
+            (self._on_few_units(found, scale.variance), FEW_UNITS),
             (undetermined, UNDETERMINED),
-            (found.variance <= 0, NOT_POSITIVE),
+            (found.plain <= limits.CANCELLED * found.unclustered, NOT_POSITIVE),
         ]
-        flags = np.array(quantities.inherited or [""] * len(ratio), dtype=object)
+        self.flags = np.array(quantities.inherited or [""] * len(share), dtype=object)
         for applies, reason in reversed(reasons):
-            flags[np.broadcast_to(applies, len(flags))] = reason
-        return list(flags)
+            self.flags[np.broadcast_to(applies, len(share))] = reason
 
-    def _undetermined(self, found: Variances, ratio: Floats) -> Bools:
+    def _on_few_units(self, found: Spread, posterior: Floats) -> Bools:
+        """One piece shows no variance at all, and two may well agree by chance.
+
+        The t interval allows for that chance, but an SE far below the others' would still mislead.
+        """
+        few: Bools = found.support < limits.FEWEST_DF
+        if few.any():
+            least = limits.IMPLAUSIBLY_SMALL * self._largest_design_effect[0]
+            few &= found.interval_variance < least**2 * posterior
+        return few | (found.decided > limits.DECIDED_SHARE)
+
+    def _undetermined(self, found: Spread, ratio: Floats, covered: Bools) -> Bools:
         """An interval may shrink much only if `log_lik` accounts for the quantity's draws.
 
         This is only a backstop where the model has ruled out random numbers and the prior, or where
         random effects within `log_lik` blur its account of everything.
         """
         evidence = self.evidence
-        ruled_out = evidence.fit.program is not None and self.share_error < limits.PRECISE_SHARE
+        ruled_out = evidence.fit.program is not None and self._share_error < limits.PRECISE_SHARE
         backstop = ruled_out or evidence.local
         needed = np.where(self._grouped, limits.EXPLAINED_OF_AN_EFFECT, limits.EXPLAINED)
         free = limits.FREE_SHRINKAGE_IF_RULED_OUT if backstop else limits.FREE_SHRINKAGE
@@ -66,7 +94,50 @@ class Guard:
         if doubtful.any():
             explained = evidence.sketch.r_squared(self.quantities.values[:, doubtful])
             doubtful[doubtful] = explained < needed[doubtful]
-        return doubtful
+        # A quantity at a turning point, as a square is near zero, has no influence to first order.
+        turning = ~covered & (found.explained < 1 - limits.EXPLAINED) & (ratio < free)
+        return doubtful | turning
+
+    def floor(self, flags: NDArray[np.object_]) -> Floor:
+        """Return the posterior sd for flagged rows, or for those on few units a borrowed SE."""
+        factor, df = (flags != "").astype(float), np.full(len(flags), np.inf)
+        if (few := flags == FEW_UNITS).any():
+            factor[few], df[few] = self._largest_design_effect
+        return Floor(factor, df)
+
+    @cached_property
+    def _largest_design_effect(self) -> tuple[float, float]:
+        """The largest ratio of SE to posterior sd among sound parameters, and its df.
+
+        Unlike the posterior sd, that allows for clustering and for the scale of any weights. A
+        parameter that one piece only partly decides lends the ratio of its remainder.
+        """
+        z, axes = self.evidence.coordinates
+        if not len(axes):
+            return 1.0, np.inf
+        found, x = self.default.of_axes(IJ), z @ axes
+        ratio = np.sqrt(np.maximum(found.interval_variance, 0) / x.var(axis=0, ddof=1))
+        sound = (found.support >= limits.FEWEST_DF) & (found.decided < 1 - (1 - DECIDES) / 10)
+        sound &= (ratio > 1) | (self.evidence.sketch.r_squared(x) > limits.EXPLAINED)
+        sound &= self.evidence.prior_share(x)[0] < limits.PRIOR_SHARE
+        if not sound.any():
+            return 1.0, np.inf
+        best = np.argmax(ratio * sound)
+        # Without weights, a ratio a little below 1 is noise or the prior.
+        is_noise = ratio[best] > limits.FREE_SHRINKAGE and self.default.design.kind != "survey"
+        return max(float(ratio[best]), float(is_noise)), float(found.interval_df[best])
+
+
+def flag_finding(flag: str, names: Iterable[str]) -> Finding:
+    """Say what was done with the quantities that have one flag."""
+    which = f"({flag}): {listing(names, 6)}."
+    if flag != FEW_UNITS:
+        return warning("flagged", f"Kept at least their posterior spread {which}")
+    advice = (
+        "One or two units or clusters cannot show a variance, so they are taken to vary as the "
+        "others do. Say so when you report these; the posterior interval is no safer."
+    )
+    return warning("flagged", f"Given at least the other parameters' design effect {which}", advice)
 
 
 def evidence_findings(evidence: Evidence) -> list[Finding]:

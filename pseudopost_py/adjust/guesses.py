@@ -10,6 +10,7 @@ from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.evidence import Evidence, FromProgram, Scale
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.draws.unconstrain import ROUNDING
+from pseudopost_py.errors import InputError
 from pseudopost_py.model.thresholds import FEWEST_UNITS
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
@@ -20,30 +21,28 @@ from pseudopost_py.stan.names import Names, variable_of
 class Guesses(Evidence):
     """Evidence from the draws alone. It can err both ways."""
 
-    _local: tuple[str, ...] | None = None
-
-    def covariance(self, x: Floats) -> Floats:
-        """The first pass over `log_lik` also looks for local variables."""
+    @cached_property
+    def _first_pass(self) -> tuple[tuple[str, ...], Floats]:
+        """The local variables and the candidates' covariances, which share one pass."""
         fit = self.fit
-        if self._local is not None:
-            return fit.log_lik.covariance(x)
         chosen = probe_columns(fit.variables)
         tried = [probes(fit.finite_values(columns)) for columns in chosen.values()]
         cuts = np.cumsum([part.shape[1] for part in tried], dtype=int)
-        *found, asked = np.split(fit.log_lik.covariance(np.hstack([*tried, x])), cuts, axis=1)
+        x = np.hstack([*tried, standardised(self._candidates)])
+        *found, asked = np.split(fit.log_lik.covariance(x), cuts, axis=1)
+        if fit.log_lik_is_apart:
+            check_same_rows(self._candidates, self.sketch, fit.draws.chain_lengths)
         sd = fit.log_lik.outline.sd[:, None] + np.finfo(float).tiny
-        self._local = tuple(
-            name
-            for name, c in zip(chosen, found, strict=True)
-            if c.size and is_local(c / sd, len(x))
-        )
-        return asked
+        named = zip(chosen, found, strict=True)
+        return tuple(name for name, c in named if c.size and is_local(c / sd, len(x))), asked
 
     @property
     def local(self) -> tuple[str, ...]:
-        if self._local is None:
-            self.covariance(np.empty((len(self.fit.draws), 0)))
-        return self._local or ()
+        return self._first_pass[0]
+
+    @cached_property
+    def _candidates_covariance(self) -> Floats:
+        return self._first_pass[1]
 
     def _is_per_unit(self, variable: str) -> bool:
         units = self.fit.log_lik.units
@@ -74,8 +73,8 @@ class Guesses(Evidence):
             )
         )
 
-    def _global_draws(self, without: Sequence[str]) -> Floats:
-        return super()._global_draws([*without, *filter(self._is_per_unit, self.fit.variables)])
+    def _shortest(self, without: Sequence[str], most: int) -> Floats:
+        return super()._shortest([*without, *filter(self._is_per_unit, self.fit.variables)], most)
 
     @cached_property
     def scale(self) -> Scale:
@@ -97,11 +96,22 @@ def evidence_for(fit: Fit, lik_scale: float | None) -> Evidence:
     return (FromProgram if fit.program else Guesses)(fit, lik_scale)
 
 
-def are_whole_numbers(values: Floats) -> Bools:
-    """Say which columns take whole values only. Parameters never do, so these were generated."""
-    whole: Bools = (values[:8] % 1 == 0).all(axis=0)
-    whole[whole] = (values[:, whole] % 1 == 0).all(axis=0) & (np.abs(values[0, whole]) < 1e5)
-    return whole
+def check_same_rows(values: Floats, sketch: Span, chain_lengths: Sequence[int]) -> None:
+    """Refuse a separate `log_lik` that tells nothing of the draws in some chain, or in any."""
+    if not values.size or sketch.residual_df < len(values) / 2:
+        return
+    best = standardised(values[:, [sketch.r_squared(values).argmax()]])
+    left = sketch.residual(best)[:, 0] ** 2 * len(values) / sketch.residual_df
+    cuts = np.cumsum(chain_lengths)[:-1] if len(chain_lengths) > 1 else limits.STRETCHES_MATCHED
+    explained = np.array([1 - part.mean() for part in np.array_split(left, cuts)])
+    noise = limits.CLEAR * np.sqrt(2 * len(explained) / len(values)) * (1 - explained.mean())
+    if explained.mean() < limits.UNRELATED or explained.min() + noise < explained.max() / 4:
+        raise InputError(
+            "`log_lik` is unrelated to the fit's draws, in all its rows or in many. Either its "
+            "rows are in another order or from another fit, or the fit holds no parameter of the "
+            "likelihood.",
+            "Give both from one fit, chain after chain, and do not sort or shuffle either.",
+        )
 
 
 class Slope(NamedTuple):

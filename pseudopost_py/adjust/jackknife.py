@@ -5,14 +5,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from pseudopost_py.adjust import thresholds as limits
-from pseudopost_py.adjust.dependence import Kernel
+from pseudopost_py.adjust.designs import Kernel
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.errors import listing, option
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
-
-_VALUES_AT_ONCE = 1 << 23
 
 
 class Jackknife:
@@ -23,12 +21,7 @@ class Jackknife:
 
     def influence(self, x: Floats) -> Floats:
         """Return (units, k) influences on centred draws x. A unit contributes m · ℓ_i."""
-        covariance = self.evidence.covariance(x)
-        return self.evidence.scale.value * covariance
-
-    @cached_property
-    def _influence(self) -> Floats:
-        return self.influence(self.fit.z)
+        return self.evidence.scale.value * self.fit.log_lik.covariance(x)
 
     @cached_property
     def _gradients(self) -> Floats:
@@ -76,45 +69,30 @@ class Jackknife:
         singular = np.linalg.svd(self._stein, compute_uv=False)[-1] < limits.LEAST_STEIN_GAIN
         return "some direction has almost no gradient over the draws" if singular else ""
 
-    def proxy(self, kernel: Kernel) -> Estimate:
-        psi = self._influence
-        weighed = kernel.apply(psi)
-        return Estimate(psi, kernel.meat(psi), noise=partial(self._noise, weighed, None))
+    def from_covariances(self, kernel: Kernel, debias: bool) -> Estimate:
+        """The `proxy` IJ, or the `debiased` one."""
+        psi, z = self.evidence.influence, self.evidence.coordinates.z
+        fitted, bias = self._second_pass(z, psi, kernel.apply(psi), kernel, debias, "ij,ik->jk")
+        noise = partial(_noise, z, fitted)
+        return Estimate(psi, kernel.meat(psi) - bias, noise=noise, fitted=fitted)
 
     def gradient(self, kernel: Kernel) -> Estimate:
         """ψ_i ← K⁻¹ ψ_i: the sampling error of K cancels most of that of ψ."""
-        psi = np.linalg.solve(self._stein, self._influence.T).T
+        inverse = np.linalg.inv(self._stein)
+        psi = self.evidence.influence @ inverse.T
         covariance = kernel.meat(psi)
-        return Estimate(psi, covariance, noise=partial(self._noise, kernel.apply(psi), covariance))
-
-    def _noise(self, weighed: Floats, corrected: Floats | None, loadings: Floats) -> Floats:
-        """Return the series of `Estimate.noise`, by the delta method: δV = 2 (Wψ)ᵀ δψ.
-
-        δψ is a mean over draws. `weighed` is Wψ, and `corrected` is V if K was applied.
-        """
-        along = self.evidence.scale.value * self.fit.log_lik.project(weighed @ loadings)
-        if corrected is not None:
-            along += self._gradients @ (corrected @ loadings)
-            loadings = np.linalg.solve(self._stein.T, loadings)
-        return 2 * (self.fit.z @ loadings) * along
+        along = self.evidence.scale.value * self.fit.log_lik.project(kernel.apply(psi))
+        along += self._gradients @ covariance
+        return Estimate(psi, covariance, noise=partial(_noise, self.fit.z @ inverse.T, along))
 
     def variances(self, x: Floats, kernel: Kernel, debias: bool) -> Variances:
-        """Return the variance of each column of centred x alone, forming no k × k matrix."""
-        step = max(32, _VALUES_AT_ONCE // self.fit.log_lik.units)
-        starts = range(0, x.shape[1], step)
-        parts = [self._variances(x[:, at : at + step], kernel, debias) for at in starts]
-        return Variances(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
-
-    def _variances(self, x: Floats, kernel: Kernel, debias: bool) -> Variances:
+        """Return the variance of each column of centred x alone."""
         psi = self.influence(x)
         weighed = kernel.apply(psi)
-        along, bias = self._second_pass(x, psi, weighed, kernel, debias, "ik,ik->k")
+        fitted, bias = self._second_pass(x, psi, weighed, kernel, debias, "ik,ik->k")
         variance = np.einsum("ik,ik->k", psi, weighed) - bias
-        # Cov(x, along) is the variance itself, so this is the R² of x on one sum of `log_lik`.
-        spread = x.var(axis=0) * along.var(axis=0) + np.finfo(float).tiny
-        explained = np.maximum(variance, 0) ** 2 / spread
-        units = kernel.effective_units(psi)
-        return Variances(variance, 2 * x * along, np.zeros_like(variance), units, explained)
+        explained = explained_by(x, fitted, variance)
+        return Variances(psi, variance, 2 * x * fitted, np.zeros_like(variance), explained)
 
     def covariance(self, x: Floats, kernel: Kernel, debias: bool) -> Floats:
         """Return the k × k matrix whose diagonal `variances` gives."""
@@ -140,3 +118,18 @@ class Jackknife:
 
         along = factor * self.fit.log_lik.project(weights, x, add if debias else None)
         return along, scatter / (1 - np.sum(np.square(shares)))
+
+
+def _noise(z: Floats, along: Floats, loadings: Floats) -> Floats:
+    """Return the series of `Estimate.noise`, by the delta method: δV = 2 (Wψ)ᵀ δψ.
+
+    δψ is a mean over draws of z times `log_lik`, and `along` is `log_lik` times Wψ.
+    """
+    return 2 * (z @ loadings) * (along @ loadings)
+
+
+def explained_by(x: Floats, fitted: Floats, variance: Floats) -> Floats:
+    """Return the R² of x on one sum of `log_lik`, whose covariance with it is its `variance`."""
+    spread = x.var(axis=0) * fitted.var(axis=0) + np.finfo(float).tiny
+    explained: Floats = np.maximum(variance, 0) ** 2 / spread
+    return explained

@@ -13,10 +13,11 @@ from pseudopost_py.draws.table import Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.mcmc import spread_over
+from pseudopost_py.numerics.mcmc import ess, spread_over
 from pseudopost_py.progress import stage
 
 _KEPT_VALUES = 1 << 25  # A quarter of a gigabyte.
+_VALUES_AT_ONCE = 1 << 20
 _DRAWS_SAMPLED = 6  # for comparison with the model
 
 
@@ -31,12 +32,12 @@ class Recomputed:
     def _whole(self) -> Floats:
         return self.units.at(self.u)
 
-    def __call__(self) -> Iterator[Floats]:
+    def __call__(self, every: int) -> Iterator[Floats]:
         if len(self.u) * self.units.size <= _KEPT_VALUES:
-            yield self._whole
+            yield self._whole[::every]
             return
-        step = self.units.rows_at_once
-        yield from (self.units.at(self.u[at : at + step]) for at in range(0, len(self.u), step))
+        u, step = self.u[::every], self.units.rows_at_once
+        yield from (self.units.at(u[at : at + step]) for at in range(0, len(u), step))
 
 
 @dataclass
@@ -46,8 +47,11 @@ class Saved:
     store: Store
     columns: Ints
 
-    def __call__(self) -> Iterator[Floats]:
-        return self.store.blocks(self.columns)
+    def __call__(self, every: int) -> Iterator[Floats]:
+        start = 0
+        for block in self.store.blocks(self.columns):
+            yield block[-start % every :: every]
+            start += len(block)
 
 
 class Outline(NamedTuple):
@@ -69,13 +73,14 @@ class LogLik:
 
     def __init__(
         self,
-        blocks: Callable[[], Iterator[Floats]],
+        blocks: Callable[[int], Iterator[Floats]],
         shape: tuple[int, ...],
         name: str,
         chain_lengths: Sequence[int],
     ) -> None:
         self._blocks, self.shape, self.name = blocks, shape, name
         self.units, self.draws = int(np.prod(shape)), sum(chain_lengths)
+        self._chain_lengths = chain_lengths
         self._outline: Outline | None = None
         if self.units < 2:
             raise InputError(
@@ -96,10 +101,23 @@ class LogLik:
         total: Floats = self.outline.sketch.sum(axis=1)
         return total
 
-    def _with_rows(self) -> Iterator[tuple[slice, Floats]]:
+    @cached_property
+    def correlation_time(self) -> float:
+        """The autocorrelation time of the total, which is about that of the parameters' squares."""
+        return self.draws / float(ess(self.total[:, None], self._chain_lengths)[0])
+
+    def thinned(self, every: int) -> Iterator[tuple[slice, Floats]]:
+        """Yield every so many draws in small blocks, each with its rows among those."""
+        step = max(1, _VALUES_AT_ONCE // self.units)
+        for rows, block in self._with_rows(every):
+            for at in range(0, len(block), step):
+                part = block[at : at + step]
+                yield slice(rows.start + at, rows.start + at + len(part)), part
+
+    def _with_rows(self, every: int = 1) -> Iterator[tuple[slice, Floats]]:
         start = 0
-        with stage("Log-likelihood, draw", self.draws) as advance:
-            for block in self._blocks():
+        with stage("Log-likelihood, draw", -(-self.draws // every)) as advance:
+            for block in self._blocks(every):
                 yield slice(start, start + len(block)), block
                 start += len(block)
                 advance(len(block))

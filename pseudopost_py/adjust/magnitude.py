@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from cmdstanpy import CmdStanMCMC, CmdStanModel
 
-from pseudopost_py.adjust.dependence import Dependence, kernel_for
+from pseudopost_py.adjust.designs import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import FromProgram
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.sandwich import Sandwich, refuse_random_effects
@@ -68,7 +68,7 @@ def magnitude_adjust(
 
 def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | None) -> float:
     program, frame, units = model.program, loss.frame, loss.units
-    kernel = kernel_for(dependence, units.shape, units.name, units)
+    kernel = kernel_for(dependence, units.shape, units.name, units, model)
     # The target holds `factor` times the units, and they hold `within` times the plain likelihood.
     factor, within = model.agreement.scale, 1.0
     if units is not model.declared:

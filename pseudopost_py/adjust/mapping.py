@@ -1,137 +1,168 @@
-"""From a variance estimate to adjusted draws: all parameters together, or each quantity alone."""
+"""From variances to adjusted draws. An adjustment changes spread, and never location.
 
-from collections.abc import Hashable
+The coordinates are mapped linearly, and a quantity follows them in the first way that is valid:
+
+1. recomputed by Stan, or by the user's function, if that agrees with its own influence;
+2. through its regression on the coordinates, if that explains nearly all of it;
+3. scaled alone about its centre, which keeps the posterior's correlations.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.adjust.dependence import Kernel
-from pseudopost_py.adjust.estimate import Estimate, Variances
+from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.quantities import Quantities
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.coordinates import Coordinates
 from pseudopost_py.numerics.derivatives import differences, stencil
-from pseudopost_py.numerics.maps import from_unbounded, principal_map, to_unbounded
-from pseudopost_py.numerics.mcmc import mcse_mean
-
-
-class Mapped(NamedTuple):
-    """Adjusted (draws, k) values; the same stretched for a t interval; and what backs them.
-
-    `error` is the Monte Carlo error of each column's standard deviation.
-    """
-
-    values: Floats
-    widened: Floats
-    error: Floats
-    found: Variances
+from pseudopost_py.numerics.maps import from_unbounded, to_unbounded
+from pseudopost_py.numerics.mcmc import mcse_mean, rank_normalised, robust_spread
+from pseudopost_py.numerics.regression import standardised
 
 
 class Unbounded:
-    """Quantities on a log or logit scale if they have bounds, to be scaled one at a time."""
+    """Quantities on a log or logit scale if they have bounds. Those `fixed` cannot be scaled."""
 
     def __init__(self, quantities: Quantities) -> None:
         self.quantities = quantities
-        self.fixed = quantities.constant | quantities.random
+        self.fixed = quantities.constant | quantities.random | quantities.discrete
         self.bounds = np.where(self.fixed, [[-np.inf], [np.inf]], quantities.bounds())
         unbounded = to_unbounded(quantities.values, self.bounds)
         self.centre = unbounded.mean(axis=0)
         self.centred = (unbounded - self.centre) * ~quantities.constant
         self.variance = np.where(quantities.constant, 1, self.centred.var(axis=0, ddof=1))
 
-    def loadings(self, fit: Fit) -> Floats:
-        """Return the (d, k) derivatives of the unbounded quantities at the mean draw."""
-        frame = fit.frame
-        values = self.quantities.at(
-            "stencil", lambda: frame.unconstrained(stencil(frame.origin)), True
-        )
+    def derivatives(self, fit: Fit) -> Floats:
+        """Return the (d, k) derivatives in the fit's frame, at the mean draw."""
+        values = self.quantities.at("stencil", lambda: fit.frame.unconstrained(stencil(fit.middle)))
         return differences(to_unbounded(values, self.bounds))
 
-    def scaled(self, factor: Floats) -> Floats:
-        moved = from_unbounded(self.centre + self.centred * factor, self.bounds)
-        return np.where(self.fixed | (factor == 1), self.quantities.values, moved)
+    def values(self, centred: Floats) -> Floats:
+        return from_unbounded(self.centre + centred, self.bounds)
 
 
-def linearised(estimate: Estimate, loadings: Floats, kernel: Kernel, draws: int) -> Variances:
-    """Return the variances of the linear functions of z that `loadings` (d, k) define."""
-    variance = _quadratic(estimate.covariance, loadings)
-    noise = estimate.noise(loadings) if estimate.noise else np.zeros((draws, 1))
+class Projection:
+    """How the unbounded quantities follow from the coordinates.
+
+    Attributes
+    ----------
+    exact, linear
+        Those that a line explains but for rounding, and those that it nearly explains.
+    working, loadings, covered
+        The columns whose variances stand for the quantities', their regression on the coordinates,
+        and whether that explains nearly all. A monotone function is linear in its normal scores.
+    """
+
+    def __init__(self, coordinates: Coordinates, scale: Unbounded) -> None:
+        self.working, self.loadings = scale.centred, coordinates.loadings(scale.centred)
+        left = 1 - (self.loadings**2).sum(axis=0) / scale.variance
+        self.exact, self.linear = left < limits.ROUNDING_LEFT, left < limits.NONLINEAR
+        self.linear &= ~scale.fixed
+        self.covered = self.linear
+        if self.linear.all():
+            return
+        self.working, sd = scale.centred.copy(), np.sqrt(scale.variance)
+        ranked = ~self.linear & ~scale.fixed & scale.quantities.can_be_recomputed
+        stand_ins = (
+            (ranked, rank_normalised(scale.centred[:, ranked])),
+            (scale.fixed, coordinates.z @ self.loadings[:, scale.fixed]),
+        )
+        for columns, values in stand_ins:
+            self.working[:, columns] = standardised(values) * sd[columns]
+        self.loadings = coordinates.loadings(self.working)
+        left = 1 - (self.loadings**2).sum(axis=0) / scale.variance
+        self.covered = ((left < limits.NONLINEAR) | scale.fixed) & bool(len(self.loadings))
+
+
+class Moved(NamedTuple):
+    """The mapped coordinates, and the quantities recomputed there; NaN where they were not."""
+
+    z: Floats
+    recomputed: Floats | None
+
+
+class Mapped(NamedTuple):
+    """Adjusted (draws, k) values.
+
+    `centred` is their part, on the unbounded scale, whose variance the estimate fixes. `bent` marks
+    those that are nonlinear functions of what was mapped.
+    """
+
+    values: Floats
+    centred: Floats
+    alone: Bools
+    bent: Bools
+
+
+def scaled_alone(scale: Unbounded, factor: Floats) -> Mapped:
+    centred = scale.centred * np.where(scale.fixed, 1, factor)
+    values = np.where(scale.fixed | (factor == 1), scale.quantities.values, scale.values(centred))
+    return Mapped(values, centred, np.ones_like(scale.fixed), scale.fixed)
+
+
+def mapped_jointly(
+    scale: Unbounded,
+    projection: Projection,
+    z: Floats,
+    moved: Moved,
+    factor: Floats,
+    rescale: Floats,
+    free: Bools,
+) -> Mapped:
+    """Map the `free` quantities with the coordinates z, where that is valid; scale the rest.
+
+    `factor` is each one's own ratio of standard deviations. `rescale` corrects those to which the
+    map gives another, and is otherwise 1.
+    """
+    joint, centred = projection.linear & free, moved.z @ projection.loadings
+    whole = centred
+    if (joint & ~projection.exact).any():
+        # All residuals grow alike, which keeps any linear constraint among the quantities.
+        residuals = scale.centred - z @ projection.loadings
+        whole = centred + np.sqrt(np.mean(moved.z**2)) * residuals * ~projection.exact
+    values = scale.values(np.where(joint, whole * rescale, 0))
+    if moved.recomputed is not None:
+        tried = free & ~scale.fixed & (rescale == 1) & np.isfinite(moved.recomputed).all(axis=0)
+        agrees = _agreeing(scale, moved.recomputed, factor, tried & ~projection.exact)
+        agrees |= tried & projection.exact
+        values, joint = np.where(agrees, moved.recomputed, values), joint | agrees
+    if joint.all():
+        return Mapped(values, centred, ~joint, ~projection.exact)
+    alone = scaled_alone(scale, factor)
+    centred = np.where(joint & projection.covered, centred, alone.centred)
+    bent = (joint & ~projection.exact) | alone.bent
+    return Mapped(np.where(joint, values, alone.values), centred, ~joint, bent)
+
+
+def _agreeing(scale: Unbounded, recomputed: Floats, factor: Floats, tried: Bools) -> Bools:
+    """Say which have kept their median, and have the spread that their own influence gives."""
+    inside = (recomputed >= scale.bounds[0]) & (recomputed <= scale.bounds[1])
+    agrees: Bools = tried & inside.all(axis=0)
+    after = to_unbounded(recomputed[:, agrees], scale.bounds[:, agrees]) - scale.centre[agrees]
+    before, factor = scale.centred[:, agrees], factor[agrees]
+    spread = robust_spread(before, 0)
+    shift = np.abs(np.median(after, axis=0) - np.median(before, axis=0))
+    ratio = robust_spread(after, 0) / (spread * factor)
+    agrees[agrees] = (shift <= limits.MOVED * spread * np.maximum(factor, 1)) & (
+        np.abs(np.log(ratio)) <= np.log(limits.OTHER_SPREAD)
+    )
+    return agrees
+
+
+def sd_error(fit: Fit, mapped: Mapped, noise: Floats, other: Floats, is_fixed: bool) -> Floats:
+    """Return the Monte Carlo error of each column's sd, from its variance's relative errors.
+
+    If the map `is_fixed` to give that variance, the draws' own scatter cancels.
+    """
+    squares = (mapped.values - mapped.values.mean(axis=0)) ** 2
+    variance = squares.mean(axis=0)
+    if is_fixed:
+        noise = noise - standardised(mapped.centred) ** 2
+    series = squares + variance * noise
+    noisy = np.ptp(series[:50], axis=0) > 2 * variance / len(series) + 1e-2 * variance
     error = np.zeros_like(variance)
-    if estimate.replicates is not None:
-        each = [_quadratic(matrix, loadings) for matrix in estimate.replicates]
-        error = np.std(each, axis=0, ddof=1) / np.sqrt(len(each))
-    units = kernel.effective_units(estimate.influence @ loadings)
-    return Variances(variance, noise, error, units, np.zeros_like(variance))
-
-
-def regression_loadings(fit: Fit, values: Floats) -> Floats:
-    """Return the (d, k) regression of (draws, k) values on z, whose covariance is I."""
-    loadings: Floats = fit.z.T @ (values - values.mean(axis=0)) / (len(fit.z) - 1)
-    return loadings
-
-
-def map_jointly(
-    fit: Fit,
-    quantities: Quantities,
-    estimate: Estimate,
-    kernel: Kernel,
-    widen: float,
-    key: Hashable,
-) -> Mapped:
-    """Map the unconstrained draws linearly, and then back through Stan."""
-    loadings = regression_loadings(fit, quantities.values)
-    found = linearised(estimate, loadings, kernel, len(fit.z))
-    moved = fit.z @ principal_map(estimate.covariance, estimate.source).T
-    values, widened = (
-        quantities.at((key, stretch), lambda: fit.frame.unconstrained(stretch * moved))  # noqa: B023
-        for stretch in (1.0, widen)
-    )
-    # The map fixes the variance of a quantity's linear part, unless it starts from a Hessian.
-    series = found.noise + _squares(values)
-    if estimate.source is None:
-        series -= (moved @ loadings) ** 2
-    return Mapped(values, widened, _sd_error(fit, values, series, found.other_error), found)
-
-
-def map_alone(
-    fit: Fit, scale: Unbounded, found: Variances, source: Floats | None, widen: float
-) -> Mapped:
-    """Scale each quantity by √(V_kk / A_kk); A is `source`, or else the posterior variance."""
-    usable = (found.variance > 0) & ~scale.fixed
-    variance = np.where(usable, found.variance, 1)
-    start = scale.variance if source is None else source
-    factor = np.sqrt(
-        np.divide(variance, start, out=np.ones_like(variance), where=usable & (start > 0))
-    )
-    values = scale.scaled(factor)
-    spread = values.var(axis=0, ddof=1)
-    relative = found.noise / variance
-    if source is None:
-        relative = relative - scale.centred**2 / scale.variance
-    series = _squares(values) + spread * usable * relative
-    error = _sd_error(fit, values, series, spread * found.other_error / variance)
-    return Mapped(values, values if widen == 1 else scale.scaled(widen * factor), error, found)
-
-
-def source_variances(estimate: Estimate, loadings: Floats) -> Floats | None:
-    return None if estimate.source is None else _quadratic(estimate.source, loadings)
-
-
-def _quadratic(matrix: Floats, loadings: Floats) -> Floats:
-    variances: Floats = np.einsum("dk,dk->k", loadings, matrix @ loadings)
-    return variances
-
-
-def _squares(values: Floats) -> Floats:
-    squares: Floats = (values - values.mean(axis=0)) ** 2
-    return squares
-
-
-def _sd_error(fit: Fit, values: Floats, series: Floats, other: Floats) -> Floats:
-    """Turn the error of a variance, that of the mean of `series`, into that of its root."""
-    sd = values.std(axis=0, ddof=1)
-    noisy = np.abs(series[:50]).max(axis=0) > 1e-9 * sd**2
-    error = np.zeros_like(sd)
     error[noisy] = mcse_mean(series[:, noisy], fit.draws.chain_lengths)
-    of_sd: Floats = np.hypot(error, other) / (2 * np.where(sd > 0, sd, np.inf))
+    of_sd: Floats = np.hypot(error, variance * other) / (2 * np.sqrt(variance) + (variance == 0))
     return of_sd

@@ -24,6 +24,12 @@ BREADS = {
     "hessian_mle": BreadName("mle", "the Hessian at the maximum of the pseudo-likelihood"),
     "hessian_map": BreadName("map", "the Hessian at the posterior mode"),
 }
+CORRECTIONS = {
+    "auto": "the jackknife ($hansen2025)",
+    "jackknife": "the jackknife ($hansen2025)",
+    "CR2": "bias-reduced linearisation, CR2 ($bell2002)",
+    "CR1": "",
+}
 MEATS = {"score": "score", "score_avg": "scoreavg"}
 INTERVALS = {"quantile": "quant", "wald": "wald"}
 IJ_METHODS = {
@@ -47,6 +53,9 @@ class Method(NamedTuple):
     def label(self, ci: str) -> str:
         parts = [BREADS[self.bread].label, MEATS[self.meat]] if self.bread else []
         return ".".join([self.estimator, *parts, INTERVALS[ci]])
+
+
+IJ = Method("ij")
 
 
 def choices(option: str, given: Choice, valid: Collection[str]) -> list[str]:

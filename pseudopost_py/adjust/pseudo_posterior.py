@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from pseudopost_py.adjust import methods
-from pseudopost_py.adjust.adjustment import Adjustment, Choices
-from pseudopost_py.adjust.dependence import Dependence
+from pseudopost_py.adjust.adjustment import Adjustment
+from pseudopost_py.adjust.designs import Dependence
+from pseudopost_py.adjust.estimators import Choices, Estimators
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.guesses import evidence_for
 from pseudopost_py.adjust.jackknife import Jackknife
@@ -73,6 +74,7 @@ class PseudoPosterior:
         ij_method: str = "auto",
         score_draws: int = 200,
         dependence: Dependence | None = None,
+        correction: str = "auto",
         keep_prior: bool = False,
         bounds: Bounds | None = None,
         progress: bool | None = None,
@@ -82,13 +84,18 @@ class PseudoPosterior:
         grid = methods.grid(estimator, bread, meat)
         intervals = methods.choices("ci", ci, methods.INTERVALS)
         check_choice("ij_method", ij_method, methods.IJ_METHODS)
+        check_choice("correction", correction, methods.CORRECTIONS)
         check_count("score_draws", score_draws, 1)
         shown = self._progress if progress is None else progress
         options = Options(params, ci_level=ci_level, progress=shown, seed=seed)
-        choices = Choices(ci_level, ij_method, score_draws, dependence, keep_prior, seed)
+        choices = Choices(
+            dependence, ci_level, ij_method, correction, score_draws, keep_prior, seed
+        )
         with showing_progress("Adjusting", shown), self._fit.working():
             quantities, left_out = select(self._fit, options.named, bounds, seed)
-            adjustment = Adjustment(self._jackknife, self._sandwich, choices, quantities)
+            adjustment = Adjustment(
+                Estimators(self._jackknife, self._sandwich, choices), quantities
+            )
             result = AdjustedPosterior(adjustment, grid, intervals, left_out)
         warn(result.findings)
         return result
@@ -124,6 +131,7 @@ def adjust_pseudo_posterior(
     log_lik: Any = None,
     lik_scale: float | None = None,
     dependence: Dependence | None = None,
+    correction: str = "auto",
     keep_prior: bool = False,
     bounds: Bounds | None = None,
     progress: bool = True,
@@ -149,7 +157,7 @@ def adjust_pseudo_posterior(
     meat : {"score", "score_avg"}
         J from the scores at the bread's point, or averaged over `score_draws` draws.
     ci : {"quantile", "wald"}
-        Quantiles of the adjusted draws, or `est` ± z · `se`. Few clusters widen both by t.
+        Quantiles of the adjusted draws, or `est` ± z · `se`. Both are widened by t on `df`.
     name_lli
         The variable with each independent unit's log-likelihood. With a model there need be none,
         and `None` ignores one that is there.
@@ -167,7 +175,11 @@ def adjust_pseudo_posterior(
     lik_scale
         The factor on `log_lik` in the target. With a model it is measured.
     dependence
-        `Cluster`, `HAC`, `Survey` or `ReplicateWeights`. Default: independent units.
+        `Cluster`, `HAC`, `Frequency`, `Survey` or `ReplicateWeights`. Default: independent units.
+    correction : {"auto", "jackknife", "CR2", "CR1"}
+        For few clusters and high leverage. `"auto"` is the jackknife, but where R prints an `se`
+        (its estimators on independent units, and surveys) only the interval follows it. `"CR1"`
+        has only G / (G − 1), and t on G − 1 degrees of freedom.
     keep_prior
         Add the prior's share of the posterior variance to the sampling variance.
     bounds
@@ -178,8 +190,8 @@ def adjust_pseudo_posterior(
     Returns
     -------
     pandas.DataFrame
-        `method, param, est, se, lo, hi`; `naive_se`; `mcse`, the Monte Carlo error of `se`; and
-        `flag`, empty unless the row could not be adjusted and keeps at least its posterior spread.
+        `method, param, est, se, lo, hi`; `naive_se`; `mcse`, the Monte Carlo error of `se`; `flag`,
+        empty unless the row could not be adjusted; and `df`, the interval's degrees of freedom.
         `attrs` holds the `ij_method` that ran, the `findings`, and the same in words as `notes`.
 
     Raises

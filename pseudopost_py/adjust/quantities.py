@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.guesses import are_whole_numbers
-from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.findings import Finding, note
+from pseudopost_py.errors import ComputationError, InputError, listing, option
+from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.model import Program, RejectedRow, row_seeds
 from pseudopost_py.model.bounds import bounds_of
 from pseudopost_py.model.variables import random_variables, written_variables
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.regression import are_whole_numbers
 from pseudopost_py.results.result import Functions, evaluated
 from pseudopost_py.stan.names import Names, variable_of
 
@@ -37,7 +37,7 @@ class Quantities:
         For functions of other quantities: the flag of any that they use.
     elsewhere
         Values at other points, by what those points are for. Functions of quantities are taken of
-        these too, which is how they pass through the same adjustment.
+        these too, and of each method's adjusted draws; NaN where those cannot be combined.
     """
 
     names: Names
@@ -50,23 +50,38 @@ class Quantities:
     seed: int = 0
     elsewhere: dict[Hashable, Floats] = field(default_factory=dict)
 
-    def at(
-        self, purpose: Hashable, points: Callable[[], Floats], common_seed: bool = False
-    ) -> Floats:
-        """Return the values at the unconstrained points that `points` makes."""
+    def at(self, purpose: Hashable, points: Callable[[], Floats]) -> Floats:
+        """Return the values at the unconstrained points that `points` makes, with one seed."""
         if purpose not in self.elsewhere:
-            assert self.program is not None
-            u = points()
-            seeds = self.seed if common_seed else row_seeds(self.seed, len(u))
-            try:
-                self.elsewhere[purpose] = self.program.constrain(u, self.columns, seeds=seeds)
-            except RejectedRow as error:
-                raise ComputationError(
-                    f"Stan rejects an adjusted draw: {error.reason}. Declare the constraint on the "
-                    "parameters, or leave transformed and generated quantities out of `params`."
-                ) from None
+            self.elsewhere[purpose] = self.recomputed(points(), self.seed)
         _require_finite(self.names, self.elsewhere[purpose], "adjusted draw")
         return self.elsewhere[purpose]
+
+    def recomputed(self, u: Floats, seed: int | None = None) -> Floats:
+        """Return the values at unconstrained points, each with its own seed unless one is given."""
+        assert self.program is not None
+        seeds = row_seeds(self.seed, len(u)) if seed is None else seed
+        try:
+            return self.program.constrain(u, self.columns, seeds=seeds)
+        except RejectedRow as error:
+            raise ComputationError(
+                f"Stan rejects an adjusted draw: {error.reason}. Declare the constraint on the "
+                "parameters, or leave transformed and generated quantities out of `params`."
+            ) from None
+
+    @property
+    def are_free(self) -> bool:
+        """Whether all are parameters, with no constraint that ties scalars together."""
+        assert self.program is not None and self.columns is not None
+        return len(self.program.parameters) == self.program.size > self.columns.max()
+
+    @property
+    def can_be_recomputed(self) -> bool:
+        return bool(self.program or self.inherited)
+
+    @cached_property
+    def discrete(self) -> Bools:
+        return are_whole_numbers(self.values)
 
     @cached_property
     def constant(self) -> Bools:
@@ -80,8 +95,16 @@ class Quantities:
         implied = bounds_of(self.program, self.names)
         return np.where(np.isfinite(self.limits), self.limits, implied)
 
-    def derive(self, functions: Functions, flags: Sequence[str]) -> "Quantities":
-        """Return functions of these quantities; `flags` are the ones that these have."""
+    def derive(
+        self,
+        functions: Functions,
+        flags: Sequence[str],
+        adjusted: Mapping[Hashable, tuple[Floats, Bools]],
+    ) -> "Quantities":
+        """Return functions of these quantities, which have these `flags`.
+
+        `adjusted` has each method's draws, and which of them were scaled alone.
+        """
 
         def apply(values: Floats) -> Floats:
             return evaluated(functions, pd.DataFrame(values, columns=list(self.names)))
@@ -98,11 +121,13 @@ class Quantities:
         inherited = np.full(len(names), "", dtype=object)
         for flag in filter(None, dict.fromkeys(flags)):
             inherited[uses(np.array(flags) == flag)] = flag
-        elsewhere = {purpose: apply(points) for purpose, points in self.elsewhere.items()}
-        limits = _limits(names, values, {})
-        return Quantities(
-            names, values, limits, uses(self.random), list(inherited), elsewhere=elsewhere
-        )
+        elsewhere = {key: apply(at) for key, at in self.elsewhere.items() if key not in adjusted}
+        random, limits = uses(self.random), _limits(names, values, {})
+        for method, (draws, alone) in adjusted.items():
+            with np.errstate(all="ignore"):  # Without a model, draws may pass an unknown bound.
+                elsewhere[method] = np.where(apart := uses(alone), np.nan, apply(draws))
+            random |= apart & are_whole_numbers(values)
+        return Quantities(names, values, limits, random, list(inherited), elsewhere=elsewhere)
 
 
 def select(
@@ -119,8 +144,7 @@ def select(
     names = known.take(columns)
     values = _values(fit, names, columns, seed)
     if not params and not (finite := np.isfinite(values).all(axis=0)).all():
-        text = f"Left out, as not finite: {listing(names.take(np.flatnonzero(~finite)))}."
-        notes.append(note("left_out", text))
+        notes.append(_left_out(fit, names.take(np.flatnonzero(~finite)), values[:, ~finite]))
         names, columns, values = known.take(columns[finite]), columns[finite], values[:, finite]
     if not names:
         raise InputError("There is nothing to report: `params` selects no values.")
@@ -130,6 +154,19 @@ def select(
     limits = _limits(names, values, bounds or {})
     random = _random(program, names, values)
     return Quantities(names, values, limits, random, (), program, columns, seed), notes
+
+
+def _left_out(fit: Fit, names: Names, values: Floats) -> Finding:
+    """Account for columns that are not always finite. A gap in a table is a lost value."""
+    partly = np.isfinite(values).any(axis=0)
+    if (gaps := np.isnan(values) & partly).any() and fit.draws.is_table:
+        row, column = np.argwhere(gaps)[0]
+        raise InputError(
+            f"{names[column]} is missing in draw {row + 1}. Restore the value, or name the "
+            f"quantities that you want in {option('params')}."
+        )
+    text = f"Left out, as not finite: {listing(names)}."
+    return warning("not_finite", text) if partly.any() else note("left_out", text)
 
 
 def _is_empty(program: Program | None, name: str) -> bool:

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pseudopost_py.adjust.adjustment import Adjustment, Choices
-from pseudopost_py.adjust.dependence import Dependence, kernel_for
+from pseudopost_py.adjust.adjustment import Adjustment
+from pseudopost_py.adjust.designs import Dependence
+from pseudopost_py.adjust.estimators import Choices, Estimators
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.flags import evidence_findings
+from pseudopost_py.adjust.flags import evidence_findings, flag_finding
 from pseudopost_py.adjust.guesses import evidence_for
 from pseudopost_py.adjust.jackknife import Jackknife
-from pseudopost_py.adjust.methods import Method
+from pseudopost_py.adjust.methods import IJ
 from pseudopost_py.adjust.quantities import select
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, InputError, listing, option
@@ -101,8 +102,9 @@ def check_pl_requirements(
 
 class _Inspection:
     def __init__(self, evidence: Evidence, dependence: Dependence | None) -> None:
-        self.evidence, self.fit, self.dependence = evidence, evidence.fit, dependence
+        self.evidence, self.fit = evidence, evidence.fit
         self.jackknife, self.sandwich = Jackknife(evidence), Sandwich(evidence, {})
+        self.estimators = Estimators(self.jackknife, self.sandwich, Choices(dependence))
 
     def run(self) -> Requirements:
         """Make the checks in turn, up to the first that fails."""
@@ -140,10 +142,9 @@ class _Inspection:
         return self.fit.findings or ("ok", f"{counts}; {divergences}no high R-hat, no low ESS.")
 
     def log_lik(self) -> Verdict:
-        log_lik = self.fit.log_lik
-        design = kernel_for(self.dependence, log_lik.shape, log_lik.name, self.fit.units)
+        log_lik, design = self.fit.log_lik, self.estimators.design
         entries = f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
-        return "ok", " ".join([*map(str, self.fit.reading), entries])
+        return list(design.findings) or ("ok", " ".join([*map(str, self.fit.reading), entries]))
 
     def identity(self) -> Verdict:
         if self.fit.program is None:
@@ -170,19 +171,13 @@ class _Inspection:
         )
 
     def quantities(self) -> Verdict:
-        quantities = select(self.fit, (), None, 0)[0]
-        choices = Choices(0.9, "auto", 1, self.dependence, False, 0)
-        flags = (
-            Adjustment(self.jackknife, self.sandwich, choices, quantities).rows(Method("ij")).flags
-        )
-        by_flag = {
-            flag: listing((n for n, f in zip(quantities.names, flags, strict=True) if f == flag), 6)
-            for flag in filter(None, dict.fromkeys(flags))
-        }
-        if by_flag:
-            found = "; ".join(f"{names} ({flag})" for flag, names in by_flag.items())
-            return [warning("flagged", f"These keep at least their posterior spread: {found}.")]
-        return "ok", f"All {len(flags)} can be adjusted."
+        quantities, left_out = select(self.fit, (), None, 0)
+        flags = Adjustment(self.estimators, quantities).rows(IJ).flags
+        found = [each for each in left_out if each.severity == "warning"]
+        for flag in filter(None, dict.fromkeys(flags)):
+            names = (n for n, own in zip(quantities.names, flags, strict=True) if own == flag)
+            found.append(flag_finding(flag, names))
+        return found or ("ok", f"All {len(flags)} can be adjusted.")
 
     def gradient(self) -> Verdict:
         if self.fit.program is None:

@@ -1,6 +1,7 @@
 """`AdjustedPosterior`: the table and draws of an adjustment, and what can be asked of them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.adjust.account import account_of, hashes_of, notes_of, warnings_of
 from pseudopost_py.adjust.adjustment import AdjustedRows, Adjustment
-from pseudopost_py.adjust.methods import Method
-from pseudopost_py.adjust.wald import WaldTest, wald_test
+from pseudopost_py.adjust.methods import IJ, Method
+from pseudopost_py.adjust.wald import WaldTest, joint_df, wald_test
 from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import ComputationError, InputError, check_choice, listing, option
-from pseudopost_py.findings import Finding
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.findings import Finding, warn, warning
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.maps import correlation, covariance, positive_part
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Account, Hash, Params, Result
@@ -52,7 +53,7 @@ class AdjustedPosterior(Result):
         self._adjusted = [method for method in grid if method.estimator != "naive"]
         self._rows = {method: adjustment.rows(method) for method in grid}
         self.methods = {method.label(ci): method for method in grid for ci in intervals}
-        self.ij_method = adjustment.ij_method if Method("ij") in grid else None
+        self.ij_method = adjustment.estimators.ij_method if IJ in grid else None
         naive = adjustment.quantities.values.std(axis=0, ddof=1)
         parts = [self._part(method, ci, naive) for method in grid for ci in intervals]
         self.table = pd.DataFrame(
@@ -63,6 +64,7 @@ class AdjustedPosterior(Result):
             self.findings += (
                 *warnings_of(adjustment, self.table),
                 *notes_of(adjustment, self._adjusted),
+                *(replace(each, severity="note") for each in self._uncombinable(self._adjusted)),
             )
         self.findings += tuple(left_out)
         self.table.attrs.update(ij_method=self.ij_method, **table_attributes(self.findings))
@@ -73,14 +75,31 @@ class AdjustedPosterior(Result):
         return {
             "method": [method.label(ci)] * len(naive),
             "param": self._names,
-            "est": rows.draws.mean(axis=0),
-            "se": rows.draws.std(axis=0, ddof=1),
+            "est": rows.est,
+            "se": rows.se,
             "lo": lo,
             "hi": hi,
             "naive_se": naive,
             "mcse": rows.mcse,
             "flag": rows.flags,
+            "df": rows.df,
         }
+
+    def _sound(self, method: Method) -> Bools:
+        sound: Bools = np.array(self._rows[method].flags) == ""
+        return sound & ~self._adjustment.quantities.constant
+
+    def _uncombinable(self, methods: Iterable[Method]) -> list[Finding]:
+        """Say which of several sound quantities do not have the adjusted correlations."""
+        alone = np.zeros(len(self._names), bool)
+        for method in methods:
+            alone |= self._rows[method].alone & (sound := self._sound(method)) & (sound.sum() > 1)
+        text = (
+            f"{listing(np.array(self._names)[alone], 6)} could only be scaled alone, so their "
+            "draws have the adjusted spread but the posterior's correlations."
+        )
+        advice = "For functions of several, use `derive`, `contrast` or `cov`, or take more draws."
+        return [warning("scaled_alone", text, advice)] if alone.any() else []
 
     @cached_property
     def account(self) -> Account:
@@ -103,6 +122,7 @@ class AdjustedPosterior(Result):
 
     @cached_property
     def draws(self) -> dict[str, pd.DataFrame]:
+        warn(self._uncombinable(self._adjusted))
         return {
             label: pd.DataFrame(self._rows[method].draws, columns=self._names)
             for label, method in self.methods.items()
@@ -129,21 +149,22 @@ class AdjustedPosterior(Result):
 
     def as_draws(self, method: str | None = None) -> Draws:
         names, fitted = self._adjustment.quantities.names, self._adjustment.fit.draws
-        values = InMemory(self._chosen(method)[1].draws)
-        return Draws(names, values, fitted.chain_lengths, origin="adjusted", coords=fitted.coords)
+        chosen, rows = self._chosen(method)
+        draws = Draws(names, InMemory(rows.draws), fitted.chain_lengths, coords=fitted.coords)
+        return replace(draws, origin="adjusted", findings=tuple(self._uncombinable([chosen])))
 
     def cov(self, method: str | None = None) -> pd.DataFrame:
         chosen, rows = self._chosen(method)
         check_covariance_size(len(self._names))
         matrix = covariance(rows.draws)
-        if not self._adjustment.is_joint(chosen):
+        if self._uncombinable([chosen]):
+            sound = self._sound(chosen)
             with self._adjustment.fit.working():
-                alone = self._adjustment.covariance_alone(chosen)
+                alone = self._adjustment.covariance_alone(chosen, sound)
             # Flagged quantities keep their posterior correlations with each other.
-            sound = (np.array(rows.flags) == "") & ~self._adjustment.quantities.constant
-            block, se = np.ix_(sound, sound), np.sqrt(np.diag(matrix)[sound])
             matrix *= np.equal.outer(sound, sound)
-            matrix[block] = correlation(positive_part(correlation(alone[block]))) * np.outer(se, se)
+            adjusted = correlation(positive_part(correlation(alone)))
+            matrix[np.ix_(sound, sound)] = adjusted * np.outer(rows.se[sound], rows.se[sound])
         return pd.DataFrame(matrix, index=self._names, columns=self._names)
 
     def influence(self, method: str | None = None, params: Params = None) -> pd.DataFrame:
@@ -168,7 +189,7 @@ class AdjustedPosterior(Result):
         influence, rows = self.influence(method), self._chosen(method)[1]
         values = influence.to_numpy()
         top = np.argsort(-np.abs(values), axis=0, kind="stable")[:count]
-        moved, se = np.take_along_axis(values, top, axis=0), rows.draws.std(axis=0, ddof=1)
+        moved, se = np.take_along_axis(values, top, axis=0), rows.se
         return pd.DataFrame(
             {
                 "param": np.repeat(self._names, len(top)),
@@ -190,11 +211,18 @@ class AdjustedPosterior(Result):
     def derive(self, functions: Functions) -> "AdjustedPosterior":
         """Adjust functions of the quantities, by the same methods and with the same guards."""
         by_method = zip(*(rows.flags for rows in self._rows.values()), strict=True)
+        adjusted: dict[Hashable, tuple[Floats, Bools]] = {
+            method: (self._rows[method].draws, self._rows[method].alone)
+            for method in self._adjusted
+        }
         quantities = self._adjustment.quantities.derive(
-            functions, [max(flags) for flags in by_method]
+            functions, [max(flags) for flags in by_method], adjusted
         )
         with self._adjustment.fit.working():
-            return AdjustedPosterior(self._adjustment.of(quantities), self._grid, self._intervals)
+            adjustment = Adjustment(self._adjustment.estimators, quantities)
+            result = AdjustedPosterior(adjustment, self._grid, self._intervals)
+        warn(each for each in result.findings if each not in self.findings)
+        return result
 
     def wald_test(
         self,
@@ -202,7 +230,7 @@ class AdjustedPosterior(Result):
         value: ArrayLike = 0.0,
         method: str | None = None,
     ) -> WaldTest:
-        """Test that `params` (default: all) jointly equal `value`; by F where clusters are few.
+        """Test that `params` (default: all) jointly equal `value`, by Hotelling's F.
 
         To test contrasts, call this on the result of `contrast`.
         """
@@ -216,6 +244,13 @@ class AdjustedPosterior(Result):
             raise InputError(
                 f"`value` must be one number, or one for each of {len(columns)} quantities."
             )
-        df = np.inf if chosen.estimator == "naive" else self._adjustment.kernel(chosen).df
-        gap = rows.draws[:, columns].mean(axis=0) - np.asarray(value, dtype=float)
-        return wald_test(gap, self.cov(method).to_numpy()[np.ix_(columns, columns)], df)
+        block = np.ix_(columns, columns)
+        widening = rows.widening[columns]
+        adjusted = self.cov(method).to_numpy()[block] * np.outer(widening, widening)
+        df = rows.df[columns[0]]
+        if len(columns) > 1 and chosen.estimator != "naive":
+            noise = rows.mcse[columns] / (rows.se[columns] + np.finfo(float).tiny)
+            with self._adjustment.fit.working():
+                df = joint_df(self._adjustment, chosen, columns, noise)
+        naive = covariance(self._adjustment.quantities.values[:, columns])
+        return wald_test(rows.est[columns] - np.asarray(value, dtype=float), adjusted, naive, df)

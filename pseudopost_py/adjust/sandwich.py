@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.adjust.dependence import Kernel
-from pseudopost_py.adjust.estimate import Estimate
+from pseudopost_py.adjust.designs import Kernel
+from pseudopost_py.adjust.estimate import Estimate, Hessian
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.thresholds import SCORE_BATCHES
@@ -69,7 +69,7 @@ class Sandwich:
         loss, factor = self.loss, self.evidence.scale.value
         frame, program = loss.frame, loss.units.program
         if name == "mcmc":
-            return Bread(covariance(self.fit.z), frame.origin)
+            return Bread(covariance(self.fit.z), self.fit.middle)
         refuse_random_effects(self.evidence.effects)
         if name == "hessian_mle":
             point, curvature = loss.optimum_from(self._start("opt"))
@@ -87,7 +87,7 @@ class Sandwich:
         for name in argument, "init":
             if (point := self.starts.get(name)) is not None:
                 return self.fit.whitened(whole_point(self.loss.units.program, point, name))
-        return self.fit.frame.origin
+        return self.fit.middle
 
     def meat(self, method: Method, kernel: Kernel, score_draws: int) -> Meat:
         """Return J for the contributions m · ℓ_i."""
@@ -141,13 +141,15 @@ class Sandwich:
             matrix = matrix + self.prior_curvature
             if method.bread == "hessian_mle":  # The other breads hold the prior already.
                 inverse = np.linalg.inv(np.linalg.inv(inverse) + self.prior_curvature)
-        from_draws = method.bread == "mcmc"
+        from_draws, point = method.bread == "mcmc", self.bread(method.bread).point
         return Estimate(
             influence=meat.scores @ inverse,
             covariance=inverse @ matrix @ inverse,
             source=inverse if method.estimator == "ofs" and not from_draws else None,
             noise=partial(_bread_noise, self.fit.z, matrix @ inverse) if from_draws else None,
-            replicates=None if meat.batches is None else inverse @ meat.batches @ inverse,
+            batches=None if meat.batches is None else inverse @ meat.batches @ inverse,
+            hessian=None if from_draws else Hessian(method.bread, point, np.linalg.inv(inverse)),
+            in_coordinates=self.fit.joint,
         )
 
 

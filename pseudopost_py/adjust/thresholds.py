@@ -16,13 +16,51 @@ MOST_STRETCHES, SHORTEST_STRETCH = 20, 50
 # much and by this many Monte Carlo errors, or if K is this near to singular.
 STEIN_GAP, STEIN_ERRORS, LEAST_STEIN_GAIN = 0.1, 5, 0.05
 
+NOTABLE_REPAIR = 0.01  # Dropping negative eigenvalues is reported if it adds this to a variance.
+# Hotelling's test has little power left with more restrictions than this share of the df.
+MOST_RESTRICTIONS = 2 / 3
+
+# Mapping ------------------------------------------------------------------------------------------
+# Without a model, at most this many quantities are coordinates, so that the map takes about a
+# second. Beyond the fewest, their influences may take up this many values (32 MB).
+MOST_COORDINATES, FEWEST_COORDINATES, MOST_INFLUENCES = 500, 20, 1 << 22
+# A line in the coordinates leaves under the first share of a quantity's variance only by rounding.
+# If it leaves over the second, its SE could be 5% short, and the quantity's own influence is used.
+ROUNDING_LEFT, NONLINEAR = 1e-8, 0.1
+# A recomputed quantity has moved if its median has by this many sds, which is more than skewness
+# explains. Its spread may differ from its own influence's by the factor that curvature can.
+MOVED, OTHER_SPREAD = 0.25, 1.5
+# The joint map may miss a quantity's own SE by the first factor unnoticed. Beyond that its interval
+# is widened, and beyond the second its draws are rescaled, at the cost of any linear constraint.
+SAME_SE, OTHER_SE = 1.01, 1.1
+MOSTLY_NOISE = 0.25  # A variance with this relative Monte Carlo error does not steer the map.
+LAST_QUANTILE = 2.5  # normal sds; 2000 draws have a dozen beyond it.
+
+# Leverage -----------------------------------------------------------------------------------------
+# The most entries of the pieces' matrices, which take under a second to decompose. For single units
+# one number each is nearly as good, so they get less room.
+MOST_CURVATURES, MOST_CURVATURES_OF_UNITS = 1 << 20, 1 << 17
+MOST_DIFFERENCED = 100  # parameters; their d² evaluations then cost about a tenth of sampling.
+DRAWS_PER_COEFFICIENT = 3  # of a quadratic; fewer would inflate its noise by over a half.
+# Curvatures take this many draws or values of `log_lik`, whichever is more.
+FEWEST_FOR_CURVATURE, CURVATURE_VALUES = 500, 1 << 21
+NO_LEVERAGE = 0.005  # If no unit has more, no SE moves by a quarter of a percent.
+HIDDEN_LEVERAGE = 0.3  # Noise that can hide this much would hide that three clusters are treated.
+FAR_FEWER = 0.5  # A series' stretches set the df only if they have this share of the cosines'.
+# A cross-derivative is a multiple of the score if that explains this share of it, and of its signs,
+# over buckets of units. With the fewest, chance does so once in thousands.
+PROPORTIONAL, BUCKETS_FOR_DISPERSION, FEWEST_BUCKETS = 0.85, 64, 10
+ORTHOGONAL = 1.2  # A dispersion is nearly uncorrelated with the rest: its most variance inflation.
+
 # Flags --------------------------------------------------------------------------------------------
 CLEAR = 3  # Monte Carlo errors; a guard acts only on what passes its limit by this many.
 # The prior decides a quantity if it supplies most of its precision, and clearly more than a little.
 PRIOR_SHARE, SOME_PRIOR_SHARE = 0.5, 0.2
-FEWEST_PIECES = (
-    3  # A variance from fewer effective units or clusters has under 2 degrees of freedom.
-)
+# A quantity rests on few units if single pieces alone hold the first share of its information. So
+# does one with fewer df than the second (two treated clusters, but not three) whose design effect
+# on the SE is under the third share of the largest.
+DECIDED_SHARE, FEWEST_DF, IMPLAUSIBLY_SMALL = 0.1, 1.5, 0.5
+CANCELLED = 1e-4  # Contributions that cancel to this share of their squares do so by construction.
 # A variance may shrink to the first share of the posterior's on trust; or to the second, where the
 # prior's share is known to `PRECISE_SHARE` or cannot be told. Below that, `log_lik` must explain
 # the first share of the quantity's draws, or the second if it looks like a random effect.
@@ -31,6 +69,7 @@ EXPLAINED, EXPLAINED_OF_AN_EFFECT = 0.75, 0.9
 SAME_FACTOR = 0.01  # `lik_scale` may differ this much from the measured factor, as if rounded.
 # Regressions on the draws take at most this many global quantities, and one for this many draws.
 MOST_GLOBALS, DRAWS_PER_GLOBAL = 250, 10
+RESTATES_TOTAL = 0.8  # No parameter of a regular model has this squared correlation with the total.
 # The sketch of `log_lik` has at most this many sums of units, and one for this many draws.
 MOST_BUCKETS, DRAWS_PER_BUCKET = 200, 8
 
@@ -58,6 +97,10 @@ HYPERPARAMETER, PERHAPS_HYPERPARAMETER = 0.15, 0.5
 PRIOR_PRECISION = (
     0.1  # Without `lp__`: the share of the effects' precision that shows a tight prior.
 )
+
+# A separate `log_lik` is unrelated to the draws if it explains under this share of every column.
+# Draws without chains are checked in as many stretches as Stan has chains.
+UNRELATED, STRETCHES_MATCHED = 0.05, 4
 
 # Replicate weights average the full-sample weights. Outside this factor they are on another scale.
 REPLICATE_MEAN = 1.25

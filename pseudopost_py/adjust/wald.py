@@ -5,36 +5,80 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from pseudopost_py.adjust.adjustment import Adjustment
+from pseudopost_py.adjust.methods import Method
+from pseudopost_py.adjust.thresholds import MOST_RESTRICTIONS
 from pseudopost_py.errors import ComputationError
-from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.numerics.maps import correlation
+from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
+
+_SINGULAR = 1e-8  # A correlation matrix with a smaller eigenvalue is singular but for rounding.
 
 
 class WaldTest(NamedTuple):
-    """The statistic W on `df` restrictions. If `denominator_df` is finite, `p_value` is from F."""
+    """The statistic W on `df` restrictions. If `denominator_df` is finite, `p_value` is from F.
+
+    Where there are nearly as many restrictions as clusters, all three are Rao and Scott's.
+    """
 
     statistic: float
-    df: int
+    df: float
     denominator_df: float
     p_value: float
 
 
-def wald_test(gap: Floats, covariance: Floats, design_df: float) -> WaldTest:
-    """Return W = gapᵀ V⁻¹ gap, against χ² or, with ν design degrees of freedom, Hotelling's T²."""
-    count, sd = len(gap), np.sqrt(np.diag(covariance))
-    if count > design_df:
-        raise ComputationError(
-            f"A joint test of {count} quantities needs more clusters: the design has only "
-            f"{design_df:g} degrees of freedom."
-        )
-    if not sd.all() or np.linalg.eigvalsh(scaled := correlation(covariance))[0] < 1e-8:
+def wald_test(gap: Floats, adjusted: Floats, naive: Floats, df: float) -> WaldTest:
+    """Test W = gapᵀ V⁻¹ gap by Hotelling's T², for an `adjusted` V on `df` degrees of freedom."""
+    count = len(gap)
+    many = count > max(1, MOST_RESTRICTIONS * df)
+    weights = naive if many else adjusted
+    sd = np.sqrt(np.diag(weights))
+    if not sd.all() or np.linalg.eigvalsh(scaled := correlation(weights))[0] < _SINGULAR:
         raise ComputationError(
             "The covariance of these quantities is singular: one is constant or follows from the "
-            "others, or there are too few clusters. Test fewer."
+            "others. Test fewer."
         )
     statistic = float(gap / sd @ np.linalg.solve(scaled, gap / sd))
-    if np.isinf(design_df):
+    if many:
+        return _rao_scott(statistic, np.linalg.solve(scaled, adjusted / np.outer(sd, sd)), df)
+    if np.isinf(df):
         return WaldTest(statistic, count, np.inf, float(special.chdtrc(count, statistic)))
-    rest = design_df - count + 1
-    p_value = special.fdtrc(count, rest, statistic * rest / (design_df * count))
+    rest = df - count + 1
+    p_value = special.fdtrc(count, rest, statistic * rest / (df * count))
     return WaldTest(statistic, count, rest, float(p_value))
+
+
+def _rao_scott(naive_statistic: float, design_effects: Floats, df: float) -> WaldTest:
+    """Match the naive statistic's mean and variance (Rao & Scott 1984), which needs no V⁻¹."""
+    trace = float(np.trace(design_effects))
+    effective = trace**2 / float(np.sum(design_effects * design_effects.T))
+    p_value = special.fdtrc(effective, effective * df, naive_statistic / trace)
+    return WaldTest(effective * naive_statistic / trace, effective, effective * df, float(p_value))
+
+
+def joint_df(adjustment: Adjustment, method: Method, columns: Ints, noise: Floats) -> float:
+    """Return the degrees of freedom of the Wishart that varies as much as V does.
+
+    As in Pustejovsky & Tipton (2018), the quantities are whitened and the variances of V's entries
+    are summed. With equal pieces that gives their number less one. `noise` is the SEs' relative
+    Monte Carlo error, which inflates W as sampling error does.
+    """
+    correction, count = adjustment.estimators.correction(method), len(columns)
+    kernel = correction.kernel
+    if not correction.is_wanted or kernel.kind in ("lags", "cosines"):
+        return kernel.df
+    x = adjustment.projection.working[:, columns]
+    sd = x.std(axis=0) + np.finfo(float).tiny
+    white = matrix_function(covariance(x / sd), lambda v: np.maximum(v, _SINGULAR) ** -0.5)
+    white /= sd[:, None]
+    loadings, covered = adjustment.route(adjustment.estimators, method)
+    loadings = loadings[:, columns] @ white
+    influence = correction.estimate.influence @ loadings
+    ways = correction.piecewise(x @ white, influence, loadings if covered[columns].all() else None)
+    inverse_df = 1 / kernel.df
+    for way, pieces in zip(ways, kernel.pieces, strict=True):
+        # Two quantities' covariance is as noisy as their variances if the same pieces inform both.
+        overlap = correlation((way.shares.T * pieces.copies) @ way.shares)
+        entries = overlap / np.sqrt(np.outer(way.df, way.df))
+        inverse_df = max(inverse_df, (entries.sum() + np.trace(entries)) / (count * (count + 1)))
+    return float(1 / (inverse_df + 2 * np.mean(noise**2)))

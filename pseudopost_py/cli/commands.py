@@ -115,6 +115,7 @@ def adjust(args: Namespace, console: Console) -> Done:
         "meat": methods.MEATS,
         "ci": methods.INTERVALS,
         "ij_method": methods.IJ_METHODS,
+        "correction": methods.CORRECTIONS,
     }
     chosen = given(args, *valid)
     for option, values in chosen.items():  # now, rather than after a minute of compiling

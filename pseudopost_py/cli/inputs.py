@@ -8,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pseudopost_py.adjust.dependence import HAC, Cluster, Dependence
-from pseudopost_py.adjust.survey import ReplicateWeights, Survey
+from pseudopost_py.adjust.designs import (
+    HAC,
+    Cluster,
+    Dependence,
+    Frequency,
+    ReplicateWeights,
+    Survey,
+)
 from pseudopost_py.draws import read_ids
 from pseudopost_py.draws.paths import find_chains
 from pseudopost_py.errors import InputError, listing
@@ -19,7 +25,8 @@ from pseudopost_py.stan.data import as_data
 _DESIGNS = {
     "cluster": ("cluster", "no_small_sample"),
     "hac": ("hac", "lag"),
-    "survey": ("strata", "psu", "fpc", "lonely_psu"),
+    "frequency": ("frequency",),
+    "survey": ("survey", "strata", "psu", "fpc", "lonely_psu"),
     "replicates": ("replicates", "weights", "kind", "scale", "rscales", "rho", "df"),
 }
 
@@ -97,11 +104,17 @@ class Inputs:
             if len(lags) > 1:
                 raise InputError("--hac and --lag give different lags. Give one.")
             return HAC(*lags)
+        if design == "frequency":
+            return Frequency(self.values(args.frequency))
         options |= given(args, "domain")
-        for name in options.keys() & {"strata", "psu", "weights"}:
+        options.pop("survey", None)
+        for name in options.keys() & {"strata", "weights"}:
             options[name] = self.values(options[name])
-        for name in options.keys() & {"fpc", "rscales", "domain"}:
+        for name in options.keys() & {"rscales", "domain"}:
             options[name] = self._numbers(options[name])
+        for name in options.keys() & {"psu", "fpc"}:
+            stages = list(map(self.values if name == "psu" else self._numbers, options[name]))
+            options[name] = stages if len(stages) > 1 else stages[0]
         if design == "replicates":
             return ReplicateWeights(self._matrix(options.pop("replicates")), **options)
         return Survey(**options) if design else None

@@ -61,6 +61,7 @@ def adjustment(parser: ArgumentParser) -> None:
     add("--meat", action=Listed, metavar="M", help="score (default), score_avg")
     add("--ci", action=Listed, metavar="C", help="quantile (default), wald")
     add("--ij-method", metavar="I", help="auto (default), gradient, debiased, proxy, score")
+    add("--correction", metavar="C", help="for small samples: auto (default), jackknife, CR2, CR1")
     add("--score-draws", type=count, metavar="N", help="draws for score_avg (default 200)")
     add("--keep-prior", action="store_true", help="add the prior's share of the variance")
     add("--bounds", action=BoundsList, metavar="NAME=LO:HI", help="such as sigma=0: rho=-1:1")
@@ -70,16 +71,18 @@ def adjustment(parser: ArgumentParser) -> None:
 
 
 def dependence(parser: ArgumentParser) -> None:
-    """The four designs."""
+    """The designs."""
     about = "Choose one design. A SOURCE is a variable of --data, or FILE.csv:COLUMN."
     add = parser.add_argument_group("dependent units", about).add_argument
     add("--cluster", action=Sources, metavar="SOURCE", help="cluster ids; several for multi-way")
-    add("--no-small-sample", action="store_true", help="no G/(G-1) factor, and no t intervals")
+    add("--no-small-sample", action="store_true", help="no correction, and no t intervals")
     add("--hac", nargs="?", const=True, type=count, metavar="LAG", help="a time series, in order")
     add("--lag", type=count, metavar="LAG", help="the same as --hac LAG")
+    add("--frequency", metavar="SOURCE", help="how many identical units each row stands for")
+    add("--survey", action="store_true", help="single rows with sampling weights, if nothing more")
     add("--strata", metavar="SOURCE", help="a survey's strata")
-    add("--psu", metavar="SOURCE", help="its primary sampling units")
-    add("--fpc", metavar="SOURCE", help="population counts of PSUs, or sampling fractions")
+    add("--psu", action=Sources, metavar="SOURCE", help="its sampling units; one for each stage")
+    add("--fpc", action=Sources, metavar="SOURCE", help="their population counts, or fractions")
     add("--lonely-psu", metavar="RULE", help="fail (default), adjust, certainty, average")
     add("--domain", metavar="SOURCE", help="1 for the rows of the survey that were fitted, else 0")
     add("--replicates", metavar="SOURCE", help="replicate weights, such as 'design.csv:rep*'")

@@ -1,6 +1,7 @@
 """`Draws` from a DataFrame or a mapping of arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -102,7 +103,8 @@ def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
     for at, (name, dtype) in enumerate(frame.dtypes.items()):
         if dtype.kind not in "biuf":
             frame.isetitem(at, _as_numbers(frame.iloc[:, at], str(name), where))
-    return _from_table([str(name) for name in frame.columns], real_array(frame, where), where)
+    draws = _from_table([str(name) for name in frame.columns], real_array(frame, where), where)
+    return replace(draws, is_table=True)
 
 
 def _as_numbers(column: "pd.Series[Any]", name: str, where: str) -> Floats:

@@ -9,6 +9,8 @@ from pseudopost_py.draws.layout import check_distinct
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.convergence import checked_columns
+from pseudopost_py.numerics.regression import standardised
 from pseudopost_py.stan.names import Names
 
 SAMPLER_COLUMNS = {
@@ -20,7 +22,9 @@ SAMPLER_COLUMNS = {
     "diverging": "divergent__",
     "energy": "energy__",
 }
-"""ArviZ's names and Stan's. Its `lp` is a log density, also where a sampler keeps the negative."""
+"""ArviZ's names and Stan's."""
+
+_CLEARLY = 0.2  # a correlation; noise in a few hundred effective draws stays below it.
 
 ORIGIN = "pseudopost_origin"
 """The attribute that keeps `Draws.origin`, so that an export is not taken for a plain fit."""
@@ -41,6 +45,8 @@ def from_arviz(tree: Any) -> Draws:
         posterior = posterior.to_dataset()
     arrays = dict(posterior.data_vars)
     stats = _group(tree, "sample_stats")
+    if "logp" in stats:  # nutpie's name
+        stats.setdefault("lp", stats["logp"])
     arrays |= {column: stats[name] for name, column in SAMPLER_COLUMNS.items() if name in stats}
     _add_log_likelihood(arrays, _group(tree, "log_likelihood"))
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
@@ -56,7 +62,23 @@ def from_arviz(tree: Any) -> Draws:
     table, lengths = _unpadded(table, posterior.sizes["chain"])
     check_distinct(table, lengths, [f"chain {label}" for label in posterior["chain"].values])
     origin = posterior.attrs.get(ORIGIN, "mcmc")
-    return Draws(Names(names), InMemory(table), lengths, origin=origin, coords=coords)
+    draws = Draws(Names(names), InMemory(table), lengths, origin=origin, coords=coords)
+    if "lp" in stats and _is_potential_energy(draws, list(map(str, posterior.data_vars))):
+        table[:, draws.names.position["lp__"]] *= -1
+    return draws
+
+
+def _is_potential_energy(draws: Draws, variables: list[str]) -> bool:
+    """Say whether `lp` is minus the log density, as several versions of ArviZ store NumPyro's.
+
+    A log density falls as the Hamiltonian rises, and as a draw lies further from the mean.
+    """
+    known = draws.names.variables
+    columns = checked_columns(known[name] for name in variables if name in known)
+    with np.errstate(invalid="ignore"):
+        outward = np.nansum(standardised(draws.store.columns(columns)) ** 2, axis=1, keepdims=True)
+        rising = draws.values("energy__") if "energy__" in known else outward
+        return bool(np.mean(standardised(rising) * standardised(draws.values("lp__"))) > _CLEARLY)
 
 
 def _exported_names(name: str, array: Any) -> list[str]:

@@ -55,6 +55,7 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     moved = rows.order is not None
     about = first.seed, first.stan_version, first.settings.get(ORIGIN_SETTING, "mcmc")
     draws = Draws(names, store, rows.chain_lengths, *about, reordered=moved)
+    draws = replace(draws, is_table=not first.from_stan)
     return replace(draws, findings=(*findings, *check_same_data(headers, draws)))
 
 

@@ -1,5 +1,6 @@
 """Read a `log_lik` that is given separately from its fit, and check that their draws match."""
 
+from collections import Counter
 from collections.abc import Mapping
 from string import digits
 from typing import Any
@@ -11,9 +12,13 @@ from pseudopost_py.draws.convert import as_paths, csv_files
 from pseudopost_py.draws.from_arrays import from_frame, real_array
 from pseudopost_py.draws.from_files import from_files
 from pseudopost_py.draws.table import Draws
+from pseudopost_py.draws.unconstrain import ROUNDING
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.findings import warn
 from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.convergence import MOST_CHECKED, checked_columns
+
+_NUMBERED = 0.75  # If this share of the columns are V1, V2, ..., the rest are no second sample.
 
 
 def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
@@ -68,8 +73,8 @@ def _from_chains(values: Floats, draws: Draws, *, labelled: bool) -> Floats:
 def _from_table(table: Draws, draws: Draws) -> Floats:
     warn(table.findings)
     variables = table.names.variables
-    chosen = ["log_lik"] if "log_lik" in variables else table.variables
-    if not chosen or (len(chosen) > 1 and any("[" in name for name in table.names)):
+    chosen = ["log_lik"] if "log_lik" in variables else _not_of_the_fit(table, draws)
+    if not chosen or (len(chosen) > 1 and any(table.names.shape(name) for name in chosen)):
         raise InputError(
             f"The `log_lik` table holds {listing(variables)}. Keep only the units' columns, or "
             "name them log_lik[1], log_lik[2], ..."
@@ -96,7 +101,34 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
             f"The `log_lik` table's column `{table.names[column]}` holds whole numbers that seem "
             "to label the rows. Remove it: every column counts as a unit."
         )
+    if odd := _odd_ones_out(chosen):
+        raise InputError(
+            f"The `log_lik` table has {listing(odd)} among numbered columns. Remove those that are "
+            "no unit's log-likelihood, or number them too: every column counts as a unit."
+        )
     return _check_matches(values, table.chain_lengths, draws)
+
+
+def _not_of_the_fit(table: Draws, draws: Draws) -> list[str]:
+    """Name a table's variables, less those of the fit that were bound to it as columns."""
+    own = [name for name in table.variables if name not in draws.names.variables]
+    both = [name for name in table.variables if name not in own] if own else []
+    for name in both if len(table) == len(draws) else ():
+        ours, theirs = table.values(name), draws.values(name)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, ROUNDING, 0, True):
+            raise InputError(
+                f"The `log_lik` table and the fit both have `{name}`, with other values, so their "
+                "rows are not the same draws in the same order."
+            )
+    return own or table.variables
+
+
+def _odd_ones_out(names: list[str]) -> list[str]:
+    """Return the few names that are not like V1, V2, ..., if nearly all the others are."""
+    stems = [name.rstrip(digits) if name[-1] in digits else None for name in names]
+    stem, count = Counter(stems).most_common(1)[0]
+    numbered = stem is not None and count >= _NUMBERED * len(names)
+    return [name for name, own in zip(names, stems, strict=True) if numbered and own != stem]
 
 
 def _out_of_order(names: list[str]) -> bool:
@@ -134,4 +166,24 @@ def _check_matches(values: Floats, lengths: tuple[int, ...], draws: Draws) -> Fl
             "The fit's rows were not in chain order, so it is unclear which draw each row of "
             "`log_lik` belongs to. Sort both by chain and iteration."
         )
+    _refuse_parameters(values, draws)
     return values
+
+
+def _refuse_parameters(values: Floats, draws: Draws) -> None:
+    """Refuse columns that are the fit's own draws, unless the fit simply holds all of them."""
+    known = draws.names.variables
+    shorter = (known[name] for name in draws.variables if len(known[name]) < values.shape[1] / 2)
+    columns = checked_columns(shorter)
+    theirs = draws.store.columns(columns)
+    copies = [
+        (column, unit)
+        for column, own in zip(columns, theirs.T, strict=True)
+        for unit in np.flatnonzero(np.isclose(values[0], own[0], ROUNDING, 0))[:3]
+        if np.ptp(own) and np.allclose(values[:, unit], own, ROUNDING, 0)
+    ]
+    if 0 < len(copies) < min(values.shape[1], MOST_CHECKED // 4):
+        raise InputError(
+            f"Column {copies[0][1] + 1} of `log_lik` is the fit's `{draws.names[copies[0][0]]}`. "
+            "Remove the parameters from it: every column counts as a unit."
+        )

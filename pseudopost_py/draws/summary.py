@@ -18,13 +18,13 @@ _FEW_VALUES = 20
 _NARROW = 1e-3  # Only a range this small, relative to the values, can be down to six figures.
 
 
-def central_interval(values: Floats, level: float) -> Floats:
+def central_interval(values: Floats, level: Floats | float) -> Floats:
     """Return the (2, columns) ends of equal-tailed intervals, interpolated as in R and NumPy."""
     # NumPy sorts contiguous rows several times faster than `quantile` partitions columns.
-    ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
-    place = (len(values) - 1) * np.array([1 - level, 1 + level]) / 2
-    below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
-    ends: Floats = (below + (above - below) * (place % 1)).T
+    ordered, columns = np.sort(np.ascontiguousarray(values.T), axis=1), np.arange(values.shape[1])
+    place = (len(values) - 1) * (1 + np.outer([-1, 1], level)) / 2
+    below, above = (ordered[columns, edge(place).astype(int)] for edge in (np.floor, np.ceil))
+    ends: Floats = below + (above - below) * (place % 1)
     return ends
 
 

@@ -60,6 +60,8 @@ class Draws:
         their coordinates, as `{"theta": {"school": ["A", "B"]}}`.
     reordered
         Whether a table's rows had to be sorted, so that an unlabelled array cannot be matched.
+    is_table
+        Whether they came as a table that Stan did not write, where NaN may be an empty cell.
     findings
         What was doubtful when they were read.
     """
@@ -72,6 +74,7 @@ class Draws:
     origin: str = "mcmc"
     coords: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     reordered: bool = False
+    is_table: bool = False
     findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pseudopost_py.errors import ComputationError, listing, option
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.derivatives import Surface
+from pseudopost_py.numerics.derivatives import Surface, natural_scales
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 
@@ -73,7 +73,7 @@ class Frame(NamedTuple):
 
     def optimum(self, surface: Surface, program: Program, what: str, start: Floats) -> Optimum:
         """Maximise `surface`, called `what` in messages, or say why that cannot be done."""
-        check_twice_differentiable(surface, self.origin, what)
+        check_twice_differentiable(surface, start, what)
         point, root, _, found = surface.climb(start)
         if found:  # The search's own Hessian is from forward differences, good to four figures.
             return Optimum(point, surface.curvature(point))
@@ -118,7 +118,11 @@ def check_twice_differentiable(surface: Surface, point: Floats, what: str) -> No
             f"limited to {MOST_WITHOUT_GRADIENT} parameters; the model has {len(point)}.",
             f"Use {option('estimator', 'ij')}, without `keep_prior`.",
         )
-    if not surface.is_smooth(point):
+    # A frame that spans several modes has units far longer than one mode's standard deviations.
+    if not (
+        surface.is_smooth(point)
+        or surface.is_smooth(point, np.minimum(natural_scales(surface.value, point), 1))
+    ):
         raise ComputationError(
             f"The {what} is not smooth (it has kinks, as in quantile regression), so its Hessian "
             "means nothing.",

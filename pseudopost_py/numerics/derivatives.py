@@ -15,7 +15,7 @@ from pseudopost_py.numerics.newton import Modes, newton
 Batched = Callable[[Floats], Floats]
 
 STEP = 1e-3  # Central differences then err by about 1e-6, well above rounding.
-_VALUES_STEP = 1e-2  # Second differences lose twice the digits, so they need a longer step.
+VALUES_STEP = 1e-2  # Second differences lose twice the digits, so they need a longer step.
 _KINKED = (
     0.05  # A smooth function's curvature changes by less over a tenth of a standard deviation.
 )
@@ -64,13 +64,13 @@ class Surface:
         if self.exact:
             hessian = differences(self.exact(stencil(point))[1])
         else:
-            hessian = self._second_differences(point)
+            hessian = second_differences(self.value, point)[1]
         return -(hessian + hessian.T) / 2
 
-    def is_smooth(self, point: Floats) -> bool:
+    def is_smooth(self, point: Floats, scales: Floats | float = 1.0) -> bool:
         """Say whether curvature is the same over short and long steps, as it is without kinks."""
         directions = np.random.default_rng(0).standard_normal((8, len(point)))
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        directions *= scales / np.linalg.norm(directions, axis=1, keepdims=True)
         # Off centre, since a kink at the very point, such as a prior's at zero, proves nothing.
         centres = point + 0.3 * directions[::-1]
         short, long = (self._along(centres, directions, step) for step in (2 * STEP, 0.1))
@@ -86,21 +86,28 @@ class Surface:
         above, middle, below = np.split(self.value(np.vstack([up, centres, down])), 3)
         return (above - 2 * middle + below) / step**2
 
-    def _second_differences(self, point: Floats) -> Floats:
-        """Use f(x + v) + f(x − v) − 2 f(x) = vᵀ H v along each axis and each sum of two axes."""
-        size, middle = len(point), float(self.value(point[None])[0])
-        axes = _VALUES_STEP * np.eye(size)
 
-        def bend(offsets: Floats) -> Floats:
-            up, down = np.split(self.value(np.vstack([point + offsets, point - offsets])), 2)
-            return (up + down - 2 * middle) / _VALUES_STEP**2
+def second_differences(
+    value: Batched, point: Floats, step: float = VALUES_STEP, most_rows: int = 1 << 12
+) -> tuple[Floats, Floats]:
+    """Return the (d, ...) gradient and the (d, d, ...) Hessian from values alone.
 
-        diagonal = bend(axes)
-        hessian = np.diag(diagonal)
-        for row in range(1, size):
-            cross = (bend(axes[row] + axes[:row]) - diagonal[row] - diagonal[:row]) / 2
-            hessian[row, :row] = hessian[:row, row] = cross
-        return hessian
+    f(x + v) + f(x − v) − 2 f(x) is vᵀ H v, and v runs along each axis and each sum of two axes.
+    """
+    size, (j, k) = len(point), np.triu_indices(len(point), 1)
+    axes, at_once = step * np.eye(size), max(1, most_rows // 2)
+    values = value(np.vstack([stencil(point, step), point]))
+    middle = values[-1]
+    diagonal = (values[:size] + values[size:-1] - 2 * middle) / step**2
+    hessian = np.empty((size, *diagonal.shape))
+    hessian[np.diag_indices(size)] = diagonal
+    for at in range(0, len(j), at_once):
+        a, b = j[at : at + at_once], k[at : at + at_once]
+        offsets = axes[a] + axes[b]
+        up, down = np.split(value(np.vstack([point + offsets, point - offsets])), 2)
+        both = (up + down - 2 * middle) / step**2
+        hessian[a, b] = hessian[b, a] = (both - diagonal[a] - diagonal[b]) / 2
+    return differences(values[:-1], step), hessian
 
 
 def natural_scales(value: Batched, point: Floats) -> Floats:

@@ -7,6 +7,10 @@ from scipy.special import expit
 
 from pseudopost_py.numerics.arrays import Floats
 
+# `with_variances` changes a variance by at most the first factor. It does not tell apart axes that
+# are so nearly parallel that it would take a change of 1 / √(the second) times their gap.
+_MOST_TOUCH, _LEAST_EFFECT = 4.0, 1e-3
+
 
 def matrix_function(symmetric: Floats, function: Callable[[Floats], Floats]) -> Floats:
     """Apply `function` to the eigenvalues."""
@@ -37,6 +41,32 @@ def correlation(matrix: Floats) -> Floats:
     """Scale a covariance matrix to a unit diagonal."""
     sd: Floats = np.sqrt(np.diag(matrix))
     return matrix / np.outer(sd, sd)
+
+
+def quadratic_forms(matrix: Floats, columns: Floats) -> Floats:
+    """Return aᵀ M a for each column a."""
+    forms: Floats = np.einsum("dk,dk->k", columns, matrix @ columns)
+    return forms
+
+
+def with_variances(matrix: Floats, axes: Floats, wanted: Floats) -> Floats:
+    """Change a covariance as little as can be, relative to itself, so that aᵀ V a is as `wanted`.
+
+    Scaling the axes one by one would instead ruin every well-determined combination of collinear
+    ones. Axes that want NaN, or far more than a touch, are left as they are.
+    """
+    now = quadratic_forms(matrix, axes)
+    touched = (wanted > now / _MOST_TOUCH) & (wanted < now * _MOST_TOUCH)
+    if not touched.any():
+        return matrix
+    images = matrix @ axes[:, touched] / np.sqrt(now[touched])
+    effects = (axes[:, touched].T @ images / np.sqrt(now[touched])[:, None]) ** 2
+    values, vectors = np.linalg.eigh(effects)
+    kept = values > _LEAST_EFFECT
+    gaps = wanted[touched] / now[touched] - 1
+    amounts = vectors[:, kept] @ (gaps @ vectors[:, kept] / values[kept])
+    changed: Floats = matrix + (images * amounts) @ images.T
+    return changed
 
 
 def whitened(points: Floats, centre: Floats, root: Floats) -> Floats:

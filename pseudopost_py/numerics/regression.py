@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import Bools, Floats
 
 
 def standardised(values: Floats) -> Floats:
@@ -12,6 +12,13 @@ def standardised(values: Floats) -> Floats:
     varies = sd > 1e-13 * np.abs(values[0])
     scores: Floats = centred * (varies / np.where(varies, sd, 1))
     return scores
+
+
+def are_whole_numbers(values: Floats) -> Bools:
+    """Say which columns take whole values only. Parameters never do, so these were generated."""
+    whole: Bools = (values[:8] % 1 == 0).all(axis=0)
+    whole[whole] = (values[:, whole] % 1 == 0).all(axis=0) & (np.abs(values[0, whole]) < 1e5)
+    return whole
 
 
 class Span:

@@ -27,8 +27,8 @@ _SOFTWARE = (
     "pseudopost ($lai)."
 )
 _COLUMNS = {
-    "est": "the mean of the draws",
-    "se": "their standard deviation",
+    "est": "the posterior mean",
+    "se": "the standard deviation of the draws",
     "lo": "the lower end of the interval",
     "hi": "its upper end",
     "naive_se": "the SE before adjustment",
@@ -36,7 +36,8 @@ _COLUMNS = {
     "mcse_se": "the Monte Carlo error of se",
     "ess": "the effective sample size",
     "approximation_error": "about how far a parametric prior may have moved est",
-    "flag": "why a row could not be adjusted, and keeps at least its posterior spread",
+    "flag": "why a row could not be adjusted, and has a conservative spread",
+    "df": "the degrees of freedom of the interval",
 }
 
 

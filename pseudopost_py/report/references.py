@@ -4,6 +4,9 @@ from string import Template
 
 # Each is its citation in the text, a colon, and its reference.
 _WORKS = {
+    "bell2002": "Bell & McCaffrey, 2002: Bell, R. M., & McCaffrey, D. F. (2002). Bias reduction in "
+    "standard errors for linear regression with multi-stage samples. Survey Methodology, 28, "
+    "169–181.",
     "binder1983": "Binder, 1983: Binder, D. A. (1983). On the variances of asymptotically normal "
     "estimators from complex surveys. International Statistical Review, 51, 279–292.",
     "buerkner2020": "Bürkner et al., 2020: Bürkner, P.-C., Gabry, J., & Vehtari, A. (2020). "
@@ -23,7 +26,12 @@ _WORKS = {
     "and modularized analyses in generalized Bayesian inference. arXiv:2202.09968.",
     "giordano2023": "Giordano & Broderick, 2023: Giordano, R., & Broderick, T. (2023). The "
     "Bayesian infinitesimal jackknife for variance. arXiv:2305.06466.",
+    "hansen2025": "Hansen, 2025: Hansen, B. E. (2025). Standard errors for "
+    "difference-in-difference regression. Journal of Applied Econometrics, 40, 291–309.",
     "lai": "Lai, n.d.: Lai, M. (n.d.). pseudopost [R package]. github.com/marklhc/pseudopost",
+    "lazarus2018": "Lazarus et al., 2018: Lazarus, E., Lewis, D. J., Stock, J. H., & Watson, M. W. "
+    "(2018). HAR inference: recommendations for practice. Journal of Business & Economic "
+    "Statistics, 36, 541–559.",
     "liang1986": "Liang & Zeger, 1986: Liang, K.-Y., & Zeger, S. L. (1986). Longitudinal data "
     "analysis using generalized linear models. Biometrika, 73, 13–22.",
     "mueller2013": "Müller, 2013: Müller, U. K. (2013). Risk of Bayesian inference in "

@@ -56,7 +56,9 @@ def cells(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
         table = table.drop(columns="flag")
     shown = {}
     for name, column in table.items():
-        if column.dtype.kind == "f":
+        if name == "df" and "naive_se" in table:
+            texts = [f"{value:.1f}" for value in column]
+        elif column.dtype.kind == "f":
             scaled = name in _IN_UNITS_OF_SE and "se" in table
             scales = table["se"] if scaled else [math.nan] * len(table)
             texts = [number(value, se, digits) for value, se in zip(column, scales, strict=True)]

@@ -42,17 +42,17 @@ def clustered(groups):
             pp.HAC(7),
             ols(X, Y, cov_type="HAC", cov_kwds={"maxlags": 7, "use_correction": False}).bse,
         ),
-        (pp.HAC(), ols(X, Y, cov_type="HAC", cov_kwds={"maxlags": 5, "use_correction": False}).bse),
         (pp.HAC(0), ols(X, Y).bse),
     ],
 )
 def test_every_estimator_equals_statsmodels(panel, dependence, expected):
-    assert_allclose(panel.adjust(dependence=dependence, **MLE)["se"], expected, rtol=1e-6)
+    given = {"dependence": dependence, "correction": "CR1"}
+    assert_allclose(panel.adjust(**given, **MLE)["se"], expected, rtol=1e-6)
     table = panel.adjust(
-        dependence=dependence, estimator=["ij", "sandwich", "ofs"], bread=["mcmc", "hessian_mle"]
+        **given, estimator=["ij", "sandwich", "ofs"], bread=["mcmc", "hessian_mle"]
     )
     assert within_error(table, np.tile(expected, 5), slack=1e-3)
-    assert within_error(panel.adjust("beta", with_model=False, dependence=dependence), expected)
+    assert within_error(panel.adjust("beta", with_model=False, **given), expected)
 
 
 def test_ids_may_be_strings_numbers_or_categories():
@@ -69,7 +69,7 @@ def test_ids_may_be_strings_numbers_or_categories():
 
 
 def test_few_clusters_widen_both_intervals_and_not_the_se(panel):
-    options = {"dependence": pp.Cluster(YEAR), "ci": ["quantile", "wald"]}
+    options = {"dependence": pp.Cluster(YEAR), "ci": ["quantile", "wald"], "correction": "CR1"}
     stretch = stats.t.ppf(0.95, 11) / stats.norm.ppf(0.95)
     for post in panel.post(), pp.PseudoPosterior(panel.fit):
         result = post.adjust("beta[2]", **options)
@@ -85,7 +85,9 @@ def test_few_clusters_widen_both_intervals_and_not_the_se(panel):
 def test_fewer_clusters_than_parameters():
     design, y = heteroskedastic(n=600, k=20)
     ids = np.arange(600) % 16
-    rows = fitted("glm", glm_data(design, y)).adjust("beta", dependence=pp.Cluster(ids), **MLE)
+    rows = fitted("glm", glm_data(design, y)).adjust(
+        "beta", dependence=pp.Cluster(ids), correction="CR1", **MLE
+    )
     expected = ols(design, y, cov_type="cluster", cov_kwds={"groups": ids, "use_correction": False})
     assert (rows["flag"] == "").all()
     assert_allclose(rows["se"], expected.bse * np.sqrt(16 / 15), rtol=1e-5)

@@ -70,7 +70,8 @@ def test_naive_needs_no_log_lik(arrays):
 
 def test_non_finite_quantities_matter_only_if_asked_for(arrays):
     arrays["odd"] = np.where(np.arange(400) == 4, np.nan, 1.5)
-    assert list(pp.adjust_pseudo_posterior(arrays, estimator="naive")["param"]) == ["mu"]
+    with pytest.warns(pp.PseudopostWarning, match="Left out, as not finite: odd"):
+        assert list(pp.adjust_pseudo_posterior(arrays, estimator="naive")["param"]) == ["mu"]
     with pytest.raises(pp.InputError, match=r"odd is not finite.*draw 5"):
         pp.adjust_pseudo_posterior(arrays, "odd")
 

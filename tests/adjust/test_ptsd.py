@@ -76,7 +76,9 @@ def test_long_runs_reach_the_limit(ptsd):
         ({"ij_method": "proxy"}, "ij_se"),
         ({"estimator": "ofs", "bread": "hessian_mle"}, "ofs_mle_se"),
     ]:
-        assert within_error(post.adjust(**options).table, MANY[key], accuracy), options
+        assert within_error(post.adjust(correction="CR1", **options).table, MANY[key], accuracy), (
+            options
+        )
     full = fitted("ising_full", ptsd.data, draws=10_000).adjust(estimator="naive")
     assert within_error(full, MANY["full_likelihood_se"], accuracy)
     error = 4 * full["se"] / np.sqrt(4000)  # At least 4000 of the draws are effective.
@@ -87,7 +89,8 @@ def test_long_runs_reach_the_limit(ptsd):
 def test_ij_error_over_seeds_and_its_reported_size(ptsd):
     runs = [fitted("ising", ptsd.data, seed=seed).post() for seed in range(20)]
     settings = {
-        "gradient": {},
+        "default": {},
+        "gradient": {"correction": "CR1"},
         "proxy": {"ij_method": "proxy"},
         "debiased": {"ij_method": "debiased"},
         "naive": {"estimator": "naive"},
@@ -102,6 +105,8 @@ def test_ij_error_over_seeds_and_its_reported_size(ptsd):
         rms[name] = np.sqrt(np.mean((se / MANY["ij_se"] - 1) ** 2))
         ratio = np.sqrt(np.mean(np.mean(mcse**2, axis=0) / se.var(axis=0, ddof=1)))
         assert 1 / 1.5 < ratio < 1.5, name
+        if name == "default":
+            assert (se.std(axis=0, ddof=1) < 0.005 * se.mean(axis=0)).all()
     assert rms["gradient"] < 0.005
     assert rms["proxy"] > 10 * rms["gradient"]
 
@@ -114,6 +119,7 @@ def test_lists_run_the_grid(ptsd):
         meat=["score", "score_avg"],
         ci=["quantile", "wald"],
         score_draws=20,
+        correction="CR1",
     )
     table = result.table.set_index("method")
     assert len(table) == table.index.nunique() == 2 * (2 + 2 * 3 * 2)

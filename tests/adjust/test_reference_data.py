@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from fits import fitted, glm_data
+from fits import LOGISTIC, fitted, glm_data
 from numpy.testing import assert_allclose
 
 import pseudopost_py as pp
@@ -18,9 +18,9 @@ def load(folder):
     return pd.read_csv(folder / "data.csv"), json.loads((folder / "reference.json").read_text())
 
 
-def check(case, dependence, expected, ij_tolerance=0.03):
+def check(case, dependence, expected, ij_tolerance=0.03, **options):
     result = case.post().adjust(
-        "beta", estimator=["sandwich", "ij"], bread="hessian_mle", dependence=dependence
+        "beta", estimator=["sandwich", "ij"], bread="hessian_mle", dependence=dependence, **options
     )
     sandwich, ij = np.split(result.table["se"].to_numpy(), 2)
     assert result.ij_method == "gradient" and not result.warnings
@@ -54,7 +54,8 @@ def test_petersen(reference_data):
         "glm", glm_data(np.column_stack([np.ones(len(panel)), panel["x"]]), panel["y"]), draws=500
     )
     for key, ids in {"firm_g": ["firm"], "year_g": ["year"], "twoway_g": ["firm", "year"]}.items():
-        check(case, pp.Cluster(*(panel[name] for name in ids)), reference["se"][key])
+        clusters = pp.Cluster(*(panel[name] for name in ids))
+        check(case, clusters, reference["se"][key], correction="CR1")
 
 
 def survey_fit(rows, columns):
@@ -87,9 +88,9 @@ def test_nhanes_design_and_replicates(reference_data):
     multipliers = np.where(same, (rows[["psu"]].to_numpy() != psus[:, 1]) * sizes / (sizes - 1), 1)
     replicates = pp.ReplicateWeights(multipliers, kind="JKn", rscales=(sizes - 1) / sizes)
     assert replicates.df == reference["design_df"]
-    # R refits for each replicate; the linear form differs from that at second order.
+    # R refits for each replicate; one Newton step differs from that by the change in curvature.
     assert_allclose(
-        case.adjust(dependence=replicates, **MLE)["se"], reference["se"]["jkn"], rtol=0.015
+        case.adjust(dependence=replicates, **MLE)["se"], reference["se"]["jkn"], rtol=0.01
     )
 
 
@@ -107,3 +108,39 @@ def test_nhanes_lonely_psu(reference_data):
     case = full_fit(rows)
     for rule, expected in reference["lonely_psu"]["se"].items():
         check(case, pp.Survey(strata=rows["stratum"], psu=rows["psu"], lonely_psu=rule), expected)
+
+
+@pytest.mark.parametrize("correction", ["CR1", "CR2", "jackknife"])
+def test_awards(reference_data, correction):
+    pupils, reference = load(reference_data / "awards")
+    X = np.column_stack([np.ones(len(pupils)), pupils[["treated", "lagscore"]]])
+    case, expected = fitted("glm", glm_data(X, pupils["passed"], LOGISTIC)), reference[correction]
+    for options, tolerance in (MLE, 1e-3), ({}, 0.02):
+        rows = case.adjust(
+            dependence=pp.Cluster(pupils["school"]), correction=correction, **options
+        )
+        assert_allclose(rows["se"], expected["se"], rtol=tolerance)
+        assert_allclose(rows["df"], expected["df"], rtol=tolerance)
+
+
+@pytest.mark.parametrize("mean_weight", [1, 40])
+def test_api(reference_data, mean_weight):
+    schools, reference = load(reference_data / "api")
+
+    def fit(rows):
+        X = np.column_stack([np.ones(len(rows)), rows[["ell", "meals", "mobility"]]])
+        w = mean_weight * rows["pw"] / rows["pw"].mean()
+        return fitted("glm", glm_data(X, rows["api00"], w=w, prior_sd=[1e5] * 4), metric="dense_e")
+
+    case, district, high = fit(schools), schools["dnum"], schools["stype"] == "H"
+    one_stage, domain = pp.Survey(psu=district), pp.Survey(psu=district, domain=high)
+    check(case, one_stage, reference["one_stage"])
+    two_stages = pp.Survey(psu=[district, schools["snum"]], fpc=[schools["fpc1"], schools["fpc2"]])
+    check(case, two_stages, reference["two_stage_fpc"])
+    check(
+        case, pp.ReplicateWeights(~pd.get_dummies(district) * 40 / 39, kind="JK1"), reference["jk1"]
+    )
+    assert set(case.adjust(dependence=one_stage, correction="CR1")["df"]) == {reference["df"]}
+    rows = fit(schools[high]).adjust("beta", dependence=domain, correction="CR1", **MLE)
+    assert_allclose(rows["se"], reference["high_schools"]["se"], rtol=1e-4)
+    assert set(rows["df"]) == {reference["high_schools"]["df"]}

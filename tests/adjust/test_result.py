@@ -84,13 +84,14 @@ def test_functions_of_flagged_quantities_are_flagged(regression):
 def test_wald_tests(result, reference, regression):
     gap = result.table["est"][1:3].to_numpy() - [2, 3]
     expected = gap @ np.linalg.solve(reference.cov_params()[1:, 1:], gap)
-    test = result.wald_test(["beta[2]", "beta[3]"], [2, 3])
+    plain = regression.post().adjust(estimator="sandwich", bread="hessian_mle", correction="CR1")
+    test = plain.wald_test(["beta[2]", "beta[3]"], [2, 3])
     assert (test.statistic, test.df) == (pytest.approx(expected, rel=1e-4), 2)
     assert test.p_value == pytest.approx(stats.chi2.sf(expected, 2), rel=1e-3)
     few = regression.post().adjust("beta", dependence=pp.Cluster(np.arange(400) % 8))
     row = few.table.iloc[1]
     t = (row["est"] - 2) / row["se"]
-    assert few.wald_test("beta[2]", 2).p_value == pytest.approx(2 * stats.t.sf(abs(t), 7))
+    assert few.wald_test("beta[2]", 2).p_value == pytest.approx(2 * stats.t.sf(abs(t), row["df"]))
 
 
 def test_results_pickle_whole(result):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
+from scipy.linalg import sqrtm
 
 import pseudopost_py as pp
 
@@ -23,6 +24,9 @@ TABLE = pd.DataFrame(
     {"lp__": LOG_LIK.sum(axis=1), **SAMPLER}
     | dict(zip(NAMES + UNIT_NAMES, np.hstack([COEFFICIENTS, LOG_LIK]).T, strict=True))
 )
+_sampling = UNITS * np.cov(np.cov(LOG_LIK.T, COEFFICIENTS.T)[UNITS:, :UNITS])
+_root, _mean = sqrtm(_sampling @ np.linalg.inv(np.cov(COEFFICIENTS.T))), COEFFICIENTS.mean(axis=0)
+MAPPED = _mean + (COEFFICIENTS - _mean) @ _root.T
 CHAIN, ITERATION = np.repeat([1, 2], DRAWS // 2), np.tile(np.arange(1, DRAWS // 2 + 1), 2)
 HALVES = TABLE[: DRAWS // 2], TABLE[DRAWS // 2 :]
 
@@ -104,15 +108,14 @@ def jackknife_se(values, clusters=None):
 
 
 def adjusted(fit, params="B", **options):
-    return pp.adjust_pseudo_posterior(fit, params, ij_method="proxy", **options)
+    return pp.adjust_pseudo_posterior(fit, params, ij_method="proxy", correction="CR1", **options)
 
 
 def assert_clean(fit, params="B", names=NAMES, tolerance=1e-9, **options):
     """Check the whole table against the definition."""
     table = adjusted(fit, params, **options)
     mean, se = COEFFICIENTS.mean(axis=0), jackknife_se(COEFFICIENTS)
-    scaled = mean + (COEFFICIENTS - mean) * se / COEFFICIENTS.std(axis=0, ddof=1)
-    expected = np.column_stack([mean, se, *np.quantile(scaled, [0.05, 0.95], axis=0)])
+    expected = np.column_stack([mean, se, *np.quantile(MAPPED, [0.05, 0.95], axis=0)])
     assert list(table["param"]) == names
     assert list(table["flag"]) == [""] * len(names)
     assert_allclose(table[["est", "se", "lo", "hi"]], expected, rtol=0, atol=tolerance)

@@ -8,14 +8,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 from draws.forms import (
-    COEFFICIENTS,
     LOG_LIK,
+    MAPPED,
     MATRIX,
     NAMES,
     TABLE,
     adjusted,
     assert_clean,
-    jackknife_se,
 )
 from fits import ols, within_error
 from numpy.testing import assert_allclose, assert_array_equal
@@ -52,7 +51,7 @@ def tree(**changes):
 
 
 def exported(fit, params=None):
-    return pp.to_arviz(pp.PseudoPosterior(fit).adjust(params, ij_method="proxy"))
+    return pp.to_arviz(pp.PseudoPosterior(fit).adjust(params, ij_method="proxy", correction="CR1"))
 
 
 def test_groups_are_matched_by_label():
@@ -106,9 +105,8 @@ def test_an_export_keeps_chains_dimensions_and_coordinates():
     assert B.dims == ("chain", "draw", "side", "dose")
     assert B.shape == (2, 200, 2, 3)
     cell, original = B.sel(side="right", dose=10), MATRIX[:, 1, 1]
-    factor = jackknife_se(COEFFICIENTS)[3] / original.std(ddof=1)
-    expected = original.mean() + factor * (original - original.mean())
-    assert_allclose(cell, expected.reshape(2, 200))
+    assert_allclose(cell.mean(), original.mean())
+    assert_allclose(cell, MAPPED[:, 3].reshape(2, 200))
 
 
 def test_the_method_is_chosen_by_label():

@@ -133,7 +133,7 @@ def test_ids_may_include_the_rows_that_a_time_series_conditions_on():
     ).bse
     for each in ids, ids[1:]:
         table = pp.adjust_pseudo_posterior(
-            fit, ["a", "b"], dependence=pp.Cluster(each), **MLE, **given
+            fit, ["a", "b"], dependence=pp.Cluster(each), correction="CR1", **MLE, **given
         )
         assert_allclose(table.se, expected * np.sqrt(30 / 29), rtol=1e-5)
 

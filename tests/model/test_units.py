@@ -28,7 +28,7 @@ from scipy import special, stats
 from scipy.stats import norm, poisson
 
 import pseudopost_py as pp
-from pseudopost_py.adjust.dependence import kernel_for
+from pseudopost_py.adjust.designs import kernel_for
 from pseudopost_py.stan.program import Program
 from pseudopost_py.stan.target import Target, Term
 

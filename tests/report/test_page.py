@@ -83,9 +83,12 @@ def test_the_methods_say_what_ran(report, ising):
         "beta", estimator="ofs", bread="hessian_map", dependence=pp.Cluster(np.arange(250) // 5)
     )
     text = report(result).text
-    for part in "Shaby, B. A.", "posterior mode", "50 clusters", "49 degrees of freedom":
+    for part in "Shaby, B. A.", "posterior mode", "50 clusters of 5 units", "Hansen, B. E.":
         assert part in text
     assert "Giordano" not in text
+    plain = ising.post().adjust(dependence=pp.Cluster(np.arange(250) // 5), correction="CR1")
+    assert "49 degrees of freedom" in report(plain).text
+    assert "Hansen" not in report(plain).text
     assert hash_of("", ising.model).sha256 in text
     assert "Seed of the fit1" in text
 

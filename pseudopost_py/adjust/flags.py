@@ -45,7 +45,7 @@ class Guard:
         self, default: Estimators, scale: Unbounded, covered: Bools, found: Spread, recomputed: bool
     ) -> None:
         self.default, self.evidence, self.quantities = default, default.evidence, scale.quantities
-        self.support = found.support
+        self.support, self._is_decided = found.support, found.decided > limits.DECIDED_SHARE
         evidence, quantities = self.evidence, self.quantities
         share, self._share_error = evidence.prior_share(quantities.values)
         self._grouped = evidence.may_be_effects(quantities.names)
@@ -76,7 +76,7 @@ class Guard:
         if few.any():
             least = limits.IMPLAUSIBLY_SMALL * self._largest_design_effect[0]
             few &= found.interval_variance < least**2 * posterior
-        return few | (found.decided > limits.DECIDED_SHARE)
+        return few | self._is_decided
 
     def _undetermined(self, found: Spread, ratio: Floats, covered: Bools) -> Bools:
         """An interval may shrink much only if `log_lik` accounts for the quantity's draws.
@@ -103,6 +103,8 @@ class Guard:
         factor, df = (flags != "").astype(float), np.full(len(flags), np.inf)
         if (few := flags == FEW_UNITS).any():
             factor[few], df[few] = self._largest_design_effect
+            # Pieces that merely agree may still vary more than the others, and have their own df.
+            df = np.where(few & ~self._is_decided, np.minimum(df, self.support), df)
         return Floor(factor, df)
 
     @cached_property

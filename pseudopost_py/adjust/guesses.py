@@ -13,6 +13,7 @@ from pseudopost_py.draws.unconstrain import ROUNDING
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.thresholds import FEWEST_UNITS
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.coordinates import free_coordinates
 from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of
@@ -59,6 +60,8 @@ class Guesses(Evidence):
             return ()
         fit = self.fit
         total, others = (self.lik_scale or 1.0) * fit.log_lik.total, self._global_draws(self.local)
+        if self._determine_log_lik(others):  # It is marginal, whatever goes with it by chance.
+            return ()
         outside = None if fit.density is None else fit.density - total
         return tuple(
             name
@@ -83,12 +86,30 @@ class Guesses(Evidence):
             return Scale(given or 1.0, "given" if given else "assumed")
         if fit.density is None:
             return Scale(1.0, "assumed; the fit has no `lp__` to check it against")
+        if self._lp_says_nothing(fit.density):
+            return Scale(1.0, "assumed; `lp__` is mostly of parameters that the fit leaves out")
         blur, values = ROUNDING * np.abs(fit.density).max() / 3, self._global_draws(())
         found = judge_slope(fit.density, fit.log_lik.total, values, fit.draws.chain_lengths, blur)
         if found.basis == "measured" and abs(found.value - 1) > limits.NOTABLE_FACTOR:
             doubt = f"`lp__` behaves like {found.value:.3g} times its sum"
             return Scale(1.0, f"assumed; {doubt}", doubt)
         return found._replace(value=1.0)
+
+    def _lp_says_nothing(self, density: Floats) -> bool:
+        """Latent variables swamp `lp__`, and their population's parameters are not at hand.
+
+        Those move both the latent variables' density and `log_lik`, and so confound the slope.
+        """
+        swamped = self.sketch.r_squared(density[:, None])[0] < limits.SWAMPED
+        return bool(swamped and not self._determine_log_lik(self._global_draws(self.local)))
+
+    def _determine_log_lik(self, values: Floats) -> bool:
+        """Say whether `log_lik` is a smooth function of these quantities alone."""
+        z, sketch = free_coordinates(values)[0].z, self.fit.log_lik.outline.sketch
+        j, k = np.triu_indices(z.shape[1])
+        pairs = (j == k) | (len(j) * limits.DRAWS_PER_GLOBAL <= len(z))
+        explained = Span(np.hstack([z, z[:, j[pairs]] * z[:, k[pairs]]])).r_squared(sketch)
+        return bool(np.average(explained, weights=sketch.var(axis=0)) > limits.DETERMINED)
 
 
 def evidence_for(fit: Fit, lik_scale: float | None) -> Evidence:

@@ -84,6 +84,10 @@ PLAINLY_ONE, MOVED_BY_PRIORS, MOVED_BY_OTHER_PRIORS = 0.05, 0.75, 0.9
 # The slope is the factor itself if the regression leaves this little of the log density and its
 # error is this small. A factor is then reported if it is this far from 1, which moves SEs as much.
 NOTHING_LEFT, EXACT_SLOPE, NOTABLE_FACTOR = 0.005, 0.01, 0.03
+SWAMPED = 0.8  # If `log_lik` explains less of `lp__`, the rest is the density of latent variables.
+DETERMINED = (
+    0.9  # A quadratic in all the parameters explains more of `log_lik`, even with 20 units.
+)
 # An element is local if its squared correlation with some unit passes this, and chance; the units
 # within this share of that peak are at most this share of all; and they hold this share of the
 # total.

@@ -153,7 +153,8 @@ class _Interpreter:
             lengths = Flow(extents=over.extents)
             self.control |= lengths if node.kind == "foreach" else over.indirect()
             if node.variable:
-                self._set(node.variable, over if node.kind == "foreach" else over.indirect())
+                counter = over.indirect()._replace(positions=over.counts)
+                self._set(node.variable, over if node.kind == "foreach" else counter)
             self.statement(body)
             self.state = _join_states([before, self.state, *self.at_jumps])
         self.loop_depth -= 1
@@ -211,6 +212,8 @@ def _arithmetic(flow: Flow) -> Flow:
 def _built_in(node: Node, flows: list[Flow]) -> Flow:
     if node.kind == "call" and node.name in SIZES:
         return Flow(counts=flows[0].extents)
+    is_sequence = node.kind == "call" and node.name.startswith("linspaced_")
+    numbering = Flow(positions=flows[0].counts) if is_sequence else Flow()
     if node.kind == "call" and node.name in REARRANGEMENTS:
         moved = REARRANGEMENTS[node.name][0]
         flows = [*flows[:moved], *(flow.indirect() for flow in flows[moved:])]
@@ -220,7 +223,7 @@ def _built_in(node: Node, flows: list[Flow]) -> Flow:
             flow.indirect() if child.type == INT and flow.values <= flow.counts else flow
             for child, flow in zip(node.children, flows, strict=True)
         ]
-    flow = union(*flows)
+    flow = union(numbering, *flows)
     if is_rearrangement(node):
         return flow
     if node.is_density or is_elementwise(node):

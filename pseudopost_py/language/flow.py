@@ -31,6 +31,9 @@ class Flow(NamedTuple):
         The integer scalars of the data that it is computed from, such as N in `N * log(sigma)`.
     extents
         The integer scalars that give the sizes of its containers, or the lengths of its loops.
+    positions
+        The integer scalars that count a sequence 1, 2, ... whose values reach it, as N does in
+        `for (n in 1:N) mu[n] = b * n`.
     densities
         The calls of log densities that it is computed from.
     summed
@@ -47,6 +50,7 @@ class Flow(NamedTuple):
     summaries: NameSet = frozenset()
     counts: NameSet = frozenset()
     extents: NameSet = frozenset()
+    positions: NameSet = frozenset()
     densities: frozenset["Node"] = frozenset()
     summed: bool = False
     random: bool = False

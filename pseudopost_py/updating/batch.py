@@ -37,7 +37,7 @@ class Batch:
         shared.model.near(self.points)
         shared.model.checked()
         self._terms = batch_terms(shared)
-        refuse_standardising(shared.model, self._terms.sites)
+        refuse_standardising(shared.model, self._terms.sites, bool(len(shared.local)))
 
     def density(self, prior: bool = False, factor: Factor | None = None) -> Density:
         """Return the likelihood times `factor`, and perhaps the prior with its Jacobian."""

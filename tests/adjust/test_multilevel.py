@@ -75,6 +75,18 @@ def test_draws_without_lp_are_told_apart_too(kind, flagged):
     assert ((pp.adjust_pseudo_posterior(variables, GLOBALS)["flag"] != "") == flagged).all()
 
 
+@pytest.mark.parametrize(
+    "others", [[], ["lp__"], ["lp__", "b"], ["lp__", "tau", "sigma", "by_group"]]
+)
+def test_a_marginal_log_lik_is_sound_whatever_other_columns_the_fit_has(others):
+    fit = case(50, 20, 1.0, CENTRED, MARGINAL).fit
+    held = fit.stan_variables() | {"lp__": fit.draws_pd()["lp__"], "by_group": fit.log_lik**2}
+    draws = {name: held[name] for name in ["mu", *others]}
+    rows = pp.adjust_pseudo_posterior(draws, "mu", log_lik=fit.log_lik)
+    assert rows["flag"].item() == ""
+    assert within_error(rows, marginal_se(50, 20, 1.0)[:1], slack=0.02)
+
+
 def test_hessian_breads_refuse_random_effects():
     with pytest.raises(pp.ComputationError, match=r"random effects \(raw\)"):
         case(50, 20, 1.0, CENTRED, MARGINAL).adjust(estimator="sandwich", bread="hessian_map")

@@ -168,3 +168,22 @@ def test_the_report_hashes_its_files_and_is_the_same_each_time(run):
     assert "25 clusters" in page
     for file in [Path("people.csv"), *Path("out").glob("*.csv")]:
         assert sha256(file.read_bytes()).hexdigest() in page
+
+
+def test_counts_stages_and_the_correction(run):
+    design = {"count": ROWS % 3 + 1, "village": ROWS // 10, "row": ROWS, "n": np.full(250, 40)}
+    Path("design.json").write_text(json.dumps({k: v.tolist() for k, v in design.items()}))
+    for options, expected in [
+        ("--frequency count", {"dependence": pp.Frequency(design["count"])}),
+        (
+            "--cluster village --correction CR2",
+            {"dependence": pp.Cluster(ROWS // 10), "correction": "CR2"},
+        ),
+        (
+            "--psu village row --fpc n 0.5",
+            {"dependence": pp.Survey(psu=[ROWS // 10, ROWS], fpc=[40, 0.5])},
+        ),
+    ]:
+        assert_same(run(f"adjust out --data design.json --format csv {options}").table, **expected)
+    assert_same(run("adjust out --survey --format csv").table, dependence=pp.Survey())
+    assert "25 clusters of 10 units" in run("adjust out --cluster people.csv:village").err

@@ -100,3 +100,18 @@ def test_new_groups_without_shared(groups, message):
     fit = stan_fit("groups", groups_data(6, 0), 400)
     with pytest.raises(pp.InputError, match=message):
         pp.update_posterior(fit, model=model("groups"), new_data=groups_data(groups, 1))
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [(1, "numbers of the rows"), (2, "numbers of the rows"), (3, "other rows of a group")],
+)
+def test_a_predictor_that_depends_on_the_rest_of_the_batch_is_refused(form, cause):
+    data = regression_data(40, 0) | {"g": np.arange(40) % 4 + 1, "form": form}
+    draws = dict(zip("ab", np.random.default_rng(0).normal(0.4, 0.1, (2, 1000)), strict=True))
+    with pytest.raises(pp.InputError, match=cause):
+        pp.update_posterior(draws, model=model("meanings"), new_data=data)
+    with pytest.raises(pp.InputError, match=cause):
+        pp.fit_shards([data, data], model=model("meanings"))
+    plain = pp.update_posterior(draws, model=model("meanings"), new_data=data | {"form": 0})
+    assert (plain.table.se < 0.1).all()

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.adjust import thresholds as limits
-from pseudopost_py.adjust.designs.ids import group_totals
 from pseudopost_py.adjust.designs.kernel import Kernel, Pieces, Replicates
 from pseudopost_py.adjust.estimate import Hessian
 from pseudopost_py.adjust.evidence import Evidence
@@ -106,9 +105,13 @@ def _among_the_unclear(expected: Floats, kept: Floats) -> Floats:
 
 def _with_buckets(division: Division, values: Floats) -> Floats:
     """Sum (rows, units) values by piece, and then by interleaved buckets of units."""
-    buckets = np.arange(values.shape[1]) % limits.BUCKETS_FOR_DISPERSION
-    units = np.ascontiguousarray(values.T)
-    return np.vstack([division.totals(units), group_totals(units, buckets)]).T
+    count = limits.BUCKETS_FOR_DISPERSION
+    buckets = values[:, :count].copy()
+    whole = values.shape[1] // count * count
+    if whole:
+        buckets = values[:, :whole].reshape(len(values), -1, count).sum(axis=1)
+        buckets[:, : values.shape[1] - whole] += values[:, whole:]
+    return np.hstack([division.totals(values.T).T, buckets])
 
 
 def _by_differences(
@@ -198,6 +201,8 @@ class Scalars:
         self._expected = _expected_shares(evidence, kernel, division)
         self._scores, self._every = division.totals(evidence.influence), _stride(evidence)
         self._count = -(-evidence.fit.log_lik.draws // self._every)
+        self._kept: list[tuple[slice, Floats]] = []
+        self._latest: tuple[Floats, Floats] = np.empty(0), np.empty(0)
 
     @cached_property
     def _negligible(self) -> bool:
@@ -206,6 +211,9 @@ class Scalars:
             return False
         whole = (self.evidence.scale.value * self.evidence.fit.log_lik.outline.sd) ** 2
         return bool(2 * (whole - (self._scores**2).sum(axis=1)).max() < limits.NO_LEVERAGE**2)
+
+    def _residuals(self) -> Iterator[tuple[slice, Floats]]:
+        yield from self._kept or ((rows, residual) for rows, _, residual in self._parts())
 
     def _parts(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield rows of the thinned draws, with each piece's linear part and its residual."""
@@ -221,7 +229,9 @@ class Scalars:
         if self._negligible:
             return self._expected, np.zeros_like(self._expected)
         means = np.zeros((5, len(self._expected)))
-        for _, linear, residual in self._parts():
+        for rows, linear, residual in self._parts():
+            if self._count * len(self._expected) <= 2 * limits.CURVATURE_VALUES:
+                self._kept.append((rows, residual))
             linear *= linear
             means[:2] += linear.sum(axis=0), residual.sum(axis=0)
             pairs = (linear, linear), (linear, residual), (residual, residual)
@@ -251,14 +261,20 @@ class Scalars:
         expected = self._expected[:, None]
         if self._negligible:
             return np.broadcast_to(expected, (len(expected), x.shape[1]))
-        q = standardised(x[:: self._every])
+        if not np.array_equal(self._latest[0], x):  # Each method asks of the same quantities.
+            self._latest = x, self._shares(x)
+        return self._latest[1]
+
+    def _shares(self, x: Floats) -> Floats:
+        expected = self._expected[:, None]
+        noise, q = self._noise[:, None], standardised(x[:: self._every])
         skewness = np.einsum("sk,sk,sk->k", q, q, q) / len(q)
         squares = standardised(q * (q - skewness))  # Free of x itself, in which r_g may be linear.
         shares: Floats = np.zeros((len(expected), x.shape[1]))
-        for rows, _, residual in self._parts():
+        for rows, residual in self._residuals():
             shares -= residual.T @ squares[rows]
         shares = np.maximum(shares * np.sqrt(2) / len(q), 0)
-        kept = _garrote((shares - expected) ** 2, self._noise[:, None])
+        kept = _garrote((shares - expected) ** 2, noise)
         rest = np.maximum(1 - (kept * shares).sum(axis=0), 0)
         shares = kept * shares + (1 - kept) * _among_the_unclear(expected, kept) * rest
         # What the pieces do not account for, the prior or noise, is spread evenly.

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pseudopost_py.adjust.account import account_of, hashes_of, notes_of, warnings_of
 from pseudopost_py.adjust.adjustment import AdjustedRows, Adjustment
 from pseudopost_py.adjust.methods import IJ, Method
-from pseudopost_py.adjust.wald import WaldTest, joint_df, wald_test
+from pseudopost_py.adjust.wald import WaldTest, reference_for, wald_test
 from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import ComputationError, InputError, check_choice, listing, option
 from pseudopost_py.findings import Finding, warn, warning
@@ -251,6 +251,7 @@ class AdjustedPosterior(Result):
         if len(columns) > 1 and chosen.estimator != "naive":
             noise = rows.mcse[columns] / (rows.se[columns] + np.finfo(float).tiny)
             with self._adjustment.fit.working():
-                df = joint_df(self._adjustment, chosen, columns, noise)
+                df, factor = reference_for(self._adjustment, chosen, columns, noise)
+            adjusted *= factor
         naive = covariance(self._adjustment.quantities.values[:, columns])
         return wald_test(rows.est[columns] - np.asarray(value, dtype=float), adjusted, naive, df)

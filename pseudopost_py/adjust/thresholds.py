@@ -46,7 +46,8 @@ DRAWS_PER_COEFFICIENT = 3  # of a quadratic; fewer would inflate its noise by ov
 FEWEST_FOR_CURVATURE, CURVATURE_VALUES = 500, 1 << 21
 NO_LEVERAGE = 0.005  # If no unit has more, no SE moves by a quarter of a percent.
 HIDDEN_LEVERAGE = 0.3  # Noise that can hide this much would hide that three clusters are treated.
-FAR_FEWER = 0.5  # A series' stretches set the df only if they have this share of the cosines'.
+# A series or a joint test keeps the design's df, unless the pieces leave under this share of it.
+FAR_FEWER = 0.5
 # A cross-derivative is a multiple of the score if that explains this share of it, and of its signs,
 # over buckets of units. With the fewest, chance does so once in thousands.
 PROPORTIONAL, BUCKETS_FOR_DISPERSION, FEWEST_BUCKETS = 0.85, 64, 10

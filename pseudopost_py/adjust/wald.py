@@ -7,7 +7,7 @@ from scipy import special
 
 from pseudopost_py.adjust.adjustment import Adjustment
 from pseudopost_py.adjust.methods import Method
-from pseudopost_py.adjust.thresholds import MOST_RESTRICTIONS
+from pseudopost_py.adjust.thresholds import FAR_FEWER, MOST_RESTRICTIONS
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
@@ -56,17 +56,21 @@ def _rao_scott(naive_statistic: float, design_effects: Floats, df: float) -> Wal
     return WaldTest(effective * naive_statistic / trace, effective, effective * df, float(p_value))
 
 
-def joint_df(adjustment: Adjustment, method: Method, columns: Ints, noise: Floats) -> float:
-    """Return the degrees of freedom of the Wishart that varies as much as V does.
+def reference_for(
+    adjustment: Adjustment, method: Method, columns: Ints, noise: Floats
+) -> tuple[float, float]:
+    """Return V's degrees of freedom for a joint test, and a factor on it.
 
-    As in Pustejovsky & Tipton (2018), the quantities are whitened and the variances of V's entries
-    are summed. With equal pieces that gives their number less one. `noise` is the SEs' relative
-    Monte Carlo error, which inflates W as sampling error does.
+    The inverse of an unbiased V is too large, and the more so with leverage. The jackknife without
+    its scaling offsets that, on the pieces' number less one. Where a few pieces carry the
+    quantities, the df is instead that of the Wishart which varies as much as V does, after
+    Pustejovsky & Tipton (2018). `noise` is the SEs' relative Monte Carlo error, which inflates W
+    as sampling error does.
     """
     correction, count = adjustment.estimators.correction(method), len(columns)
     kernel = correction.kernel
     if not correction.is_wanted or kernel.kind in ("lags", "cosines"):
-        return kernel.df
+        return kernel.df, 1.0
     x = adjustment.projection.working[:, columns]
     sd = x.std(axis=0) + np.finfo(float).tiny
     white = matrix_function(covariance(x / sd), lambda v: np.maximum(v, _SINGULAR) ** -0.5)
@@ -75,10 +79,17 @@ def joint_df(adjustment: Adjustment, method: Method, columns: Ints, noise: Float
     loadings = loadings[:, columns] @ white
     influence = correction.estimate.influence @ loadings
     ways = correction.piecewise(x @ white, influence, loadings if covered[columns].all() else None)
-    inverse_df = 1 / kernel.df
+    shapes = (len(way.shares) for way in ways)
+    fewest = min(np.sum(np.ones(n) * p.copies) for n, p in zip(shapes, kernel.pieces, strict=True))
+    df = min(kernel.df, fewest - 1)
+    inverse_df = 1 / df
     for way, pieces in zip(ways, kernel.pieces, strict=True):
         # Two quantities' covariance is as noisy as their variances if the same pieces inform both.
         overlap = correlation((way.shares.T * pieces.copies) @ way.shares)
         entries = overlap / np.sqrt(np.outer(way.df, way.df))
         inverse_df = max(inverse_df, (entries.sum() + np.trace(entries)) / (count * (count + 1)))
-    return float(1 / (inverse_df + 2 * np.mean(noise**2)))
+    factor = 1.0
+    if FAR_FEWER * df * inverse_df < 1 and correction.power == 1 and not kernel.replicates:
+        inverse_df = 1 / df
+        factor = max(1, *(way.scaling.mean() * (fewest - 1) / fewest for way in ways))
+    return float(1 / (inverse_df + 2 * np.mean(noise**2))), float(factor)

@@ -30,13 +30,15 @@ class PiecewiseVariance(NamedTuple):
     """For each of k quantities: the corrected variance and its degrees of freedom.
 
     `decided` is the share of its information that lies in directions which one piece decides, and
-    `shares` (pieces, k) are the diagonal of Ω over its trace.
+    `shares` (pieces, k) are the diagonal of Ω over its trace. `scaling` is what the variance was
+    divided by.
     """
 
     variance: Floats
     df: Floats
     decided: Floats
     shares: Floats
+    scaling: Floats
 
 
 def _inflation(leverage: Floats, power: float) -> Floats:
@@ -50,8 +52,9 @@ def _satterthwaite(
     trace = (copies * diagonal).sum(axis=0) + _TINY
     df = trace**2 / ((copies * diagonal**2).sum(axis=0) + np.maximum(off, 0) + _TINY)
     variance = squares * np.where(trace > 1e-9 * whole, whole, 0) / trace
+    whole = whole + _TINY
     return PiecewiseVariance(
-        variance, np.maximum(df, 1), decided / (whole + _TINY), diagonal / trace
+        variance, np.maximum(df, 1), decided / whole, diagonal / trace, trace / whole
     )
 
 

@@ -2,6 +2,7 @@
 
 python benchmarks/small_samples.py [replications] [design ...]
 
+Tests get half as many replications.
 Stan fits would be too slow for so many, so the draws are exact for linear regressions, and from the
 normal approximation at the maximum for the others. There is no model, so this is the debiased IJ.
 """
@@ -153,7 +154,11 @@ def main(replications="1000", *designs):
     with ProcessPoolExecutor() as pool:
         for design in INTERVALS | TESTS:
             if not designs or any(part in design for part in designs):
-                done = pool.map(partial(replicate, design), range(int(replications)), chunksize=20)
+                done = pool.map(
+                    partial(replicate, design),
+                    range(int(replications) // (1 + (design in TESTS))),
+                    chunksize=20,
+                )
                 percent = 100 * pd.DataFrame(done, dtype=float).mean()
                 print(f"{design:32}", percent.dropna().round(1).to_dict(), flush=True)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pseudopost_py.adjust.adjustment import Adjustment
 from pseudopost_py.adjust.flags import evidence_findings, flag_finding
 from pseudopost_py.adjust.methods import BREADS, CORRECTIONS, ESTIMATORS, IJ, IJ_METHODS, Method
-from pseudopost_py.adjust.thresholds import HIDDEN_LEVERAGE, NOISY
+from pseudopost_py.adjust.thresholds import HIDDEN_LEVERAGE, NOISY, SMALL_DF
 from pseudopost_py.errors import in_words, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.convergence import ESS_PER_CHAIN, HIGH_RHAT
@@ -40,12 +40,26 @@ def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding
         # Among single units that is rare, and `influence` shows it.
         say = note if adjustment.estimators.design.kind == "units" else warning
         yield say("noisy_leverage", text, advice)
+    if any(each.is_rough for each in adjustment.estimators.corrections.values()):
+        text = (
+            "With so many parameters, each cluster's leverage could only be approximated, and the "
+            "SEs may be off by a third."
+        )
+        if adjustment.estimators.design.replicates:
+            text = (
+                "Some replicates change the fit so much that one Newton step, which stands in for "
+                "each refit, may miss the SEs by a third."
+            )
+        advice = f"Pass {option('model')} and {option('data')}." * (not adjustment.fit.program)
+        yield warning("rough_correction", text, advice)
     if adjustment.estimators.repaired:
         text = "The multi-way covariance had negative eigenvalues, which were set to zero."
         yield warning("negative_eigenvalues", text)
 
 
-def notes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Finding]:
+def notes_of(
+    adjustment: Adjustment, adjusted: Sequence[Method], table: pd.DataFrame
+) -> Iterator[Finding]:
     """Yield the remarks on how the `adjusted` methods were computed."""
     yield from adjustment.fit.reading
     chosen = IJ in adjusted and adjustment.choices.ij_method == "auto"
@@ -55,6 +69,12 @@ def notes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Fin
     if factor := _factor(adjustment):
         text = f"The target multiplies the log-likelihood by {factor}, which is allowed for."
         yield note("likelihood_factor", text)
+    if (few := table["df"].to_numpy() < SMALL_DF).any():
+        text = (
+            f"{listing(table['param'][few].unique(), 6)} have under {SMALL_DF} degrees of freedom, "
+            "so their intervals are wider than their `se` and their draws suggest."
+        )
+        yield note("small_df", text, "Report `lo` and `hi`.")
     if adjustment.choices.dependence:
         design = adjustment.estimators.design
         yield note("design", f"The units are taken as {design.description}.")
@@ -122,7 +142,8 @@ def _on_leverage(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator
     corrections = [adjustment.estimators.correction(method) for method in adjusted]
     kernel = corrections[0].kernel
     if kernel.replicates:
-        yield "Each replicate was refitted by one Newton step."
+        exact = all(each.refits is not None for each in corrections)
+        yield f"The optimum under each replicate was found{'' if exact else ' by one Newton step'}."
     elif corrections[0].is_wanted and kernel.kind not in ("lags", "cosines"):
         kept = [m.estimator for m, c in zip(adjusted, corrections, strict=True) if c.keeps_se]
         only = f"; for {in_words(kept)}, in the intervals only" if kept else ""

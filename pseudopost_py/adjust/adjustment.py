@@ -1,5 +1,6 @@
 """`Adjustment`: one set of choices applied to one set of quantities."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ from pseudopost_py.adjust import mapping
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.estimators import Estimators, Spread
 from pseudopost_py.adjust.flags import NOT_POSITIVE, UNDETERMINED, Floor, Guard
-from pseudopost_py.adjust.intervals import critical, quantile_interval, wald_interval
+from pseudopost_py.adjust.intervals import critical, quantile_interval, t_probability, wald_interval
 from pseudopost_py.adjust.mapping import Mapped, Moved
 from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.quantities import Quantities
 from pseudopost_py.draws.summary import central_interval
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
-from pseudopost_py.numerics.maps import principal_map, quadratic_forms
+from pseudopost_py.numerics.maps import principal_map, quadratic_forms, to_unbounded
 from pseudopost_py.numerics.mcmc import mcse_sd
 
 
@@ -91,17 +92,34 @@ class Adjustment:
         return self.fit.joint and self.fit.mean_is_typical and not at_a_wall
 
     def _moved(self, method: Method) -> Moved:
-        fit, quantities = self.fit, self.quantities
         source = self.estimators.correction(method).estimate.source
-        z = (
-            self.evidence.coordinates.z
-            @ principal_map(self.estimators.covariance(method), source).T
-        )
+        transform = principal_map(self.estimators.covariance(method), source)
+        z = self.evidence.coordinates.z @ transform.T
+        return Moved(z, self._recomputed(method, z))
+
+    def _recomputed(self, method: Method, z: Floats, stretch: float = 1.0) -> Floats | None:
+        """Return the quantities at the mapped coordinates times `stretch`, if there is a need."""
+        quantities = self.quantities
         needed = quantities.program and not (quantities.are_free and self.projection.exact.all())
         if needed and self._stan_recomputes(self.estimators, method):
-            values = quantities.recomputed(fit.frame.unconstrained(z))
-            return Moved(z, np.where(self.evidence.are_effects(quantities.names), np.nan, values))
-        return Moved(z, quantities.elsewhere.get(method))
+            u = self.fit.frame.unconstrained(stretch * z)
+            values = quantities.recomputed(u, strict=stretch == 1)
+            return np.where(self.evidence.are_effects(quantities.names), np.nan, values)
+        return quantities.elsewhere.get((method, stretch))
+
+    def for_deriving(self, method: Method, rows: AdjustedRows) -> dict[Hashable, Floats]:
+        """Return a method's draws, and the same stretched as far as small df may need."""
+        found: dict[Hashable, Floats] = {(method, 1.0): rows.draws}
+        if rows.df.min() < limits.SMALL_DF:
+            centred = to_unbounded(rows.draws, self.scale.bounds) - self.scale.centre
+            for stretch in limits.STRETCHES:
+                with np.errstate(over="ignore"):
+                    values = np.where(
+                        self.scale.fixed, rows.draws, self.scale.values(stretch * centred)
+                    )
+                own = self.quantities.elsewhere.get((method, stretch), values)
+                found[method, stretch] = np.where(np.isnan(own), values, own)
+        return found
 
     def _naive_rows(self) -> AdjustedRows:
         naive, level = self.quantities.values, self.choices.ci_level
@@ -124,36 +142,17 @@ class Adjustment:
         """Run one method."""
         if method.estimator == "naive":
             return self._naive_rows()
-        quantities, level = self.quantities, self.choices.ci_level
-        found, guard = self._spread(self.estimators, method), self._guard
+        quantities, guard = self.quantities, self._guard
+        found = self._spread(self.estimators, method)
         unusable = ~(found.variance > 0) & ~quantities.constant & (guard.flags == "")
         flags = np.where(unusable, NOT_POSITIVE, guard.flags)
         own, gap, moved = self._factors(method, found)
         floor = guard.floor(flags)
         factor = np.where(quantities.constant, 1, np.maximum(own, floor.factor))
-        far = (np.abs(np.log(gap)) > 2 * np.log(limits.OTHER_SE)) & (flags == "")
-        if moved is None:
-            mapped = mapping.scaled_alone(self.scale, factor)
-        else:
-            free, z = flags == "", self.evidence.coordinates.z
-            rescale = np.where(far, np.sqrt(gap), 1)
-            mapped = mapping.mapped_jointly(
-                self.scale, self.projection, z, moved, factor, rescale, free
-            )
-            mapped = self._with_unscalable(mapped, moved, free)
-        shortfall = np.where(mapped.alone | far | (gap < limits.SAME_SE**2), 1, np.sqrt(gap))
+        mapped, shortfall = self._mapped(moved, factor, gap, flags == "")
         widening, df = self._widening(found, own / factor * shortfall, floor, factor)
-        reach = widening * critical(df, level)
-        quantile = quantile_interval(mapped, self.scale, reach, level)
-        if moved and moved.recomputed is not None:
-            # Where the delta method fails, as for a square near zero, take in the recomputed draws.
-            curved = (flags == UNDETERMINED) & ~self.projection.covered
-            other = central_interval(moved.recomputed[:, curved], level)
-            quantile[0, curved] = np.fmin(quantile[0, curved], other[0])
-            quantile[1, curved] = np.fmax(quantile[1, curved], other[1])
-        # The mean of an indicator is a tail probability, which belongs to the spread.
-        is_probability = quantities.discrete & ~quantities.random
-        est = np.where(is_probability, mapped.values.mean(axis=0), quantities.values.mean(axis=0))
+        reach = widening * critical(df, self.choices.ci_level)
+        est, df = self._estimates(method, mapped, df, widening)
         se = mapped.values.std(axis=0, ddof=1)
         return AdjustedRows(
             mapped.values,
@@ -162,12 +161,58 @@ class Adjustment:
             self._error(method, found, mapped, (factor != own) | self.scale.fixed),
             flags.tolist(),
             df,
-            quantile,
+            self._quantile_interval(method, moved, mapped, reach, flags == UNDETERMINED),
             wald_interval(est, se, reach, quantities.limits),
             np.where(np.isfinite(guard.support) & ~quantities.constant, guard.support + 1, np.nan),
             mapped.alone,
             widening,
         )
+
+    def _mapped(
+        self, moved: Moved | None, factor: Floats, gap: Floats, free: Bools
+    ) -> tuple[Mapped, Floats]:
+        """Return the adjusted draws, and by what factor their SEs fall short of their own."""
+        if moved is None:
+            return mapping.scaled_alone(self.scale, factor), np.ones_like(factor)
+        far = free & (np.abs(np.log(gap)) > 2 * np.log(limits.OTHER_SE))
+        rescale, z = np.where(far, np.sqrt(gap), 1), self.evidence.coordinates.z
+        mapped = mapping.mapped_jointly(
+            self.scale, self.projection, z, moved, factor, rescale, free
+        )
+        mapped = mapping.with_unscalable(mapped, self.quantities, moved, free)
+        return mapped, np.where(mapped.alone | far | (gap < limits.SAME_SE**2), 1, np.sqrt(gap))
+
+    def _estimates(
+        self, method: Method, mapped: Mapped, df: Floats, widening: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the posterior means, and the df. An indicator's mean belongs to the spread."""
+        quantities, values = self.quantities, mapped.values
+        est = quantities.values.mean(axis=0)
+        if not (adjusted := quantities.discrete & ~quantities.random & ~mapped.alone).any():
+            return est, df
+        est[adjusted] = values[:, adjusted].mean(axis=0)
+        adjusted[adjusted] = np.isin(values[:, adjusted], (0, 1)).all(axis=0)
+        # An event that the posterior's draws hardly hold does not show which parameters it is of.
+        rare = adjusted & (quantities.values.var(axis=0) * len(values) < limits.FEWEST_EVENTS)
+        if rare.any():
+            df = np.where(rare, self.estimators.of_axes(method).df.min(), df)
+        est[adjusted] = t_probability(est[adjusted], df[adjusted], widening[adjusted])
+        return est, df
+
+    def _quantile_interval(
+        self, method: Method, moved: Moved | None, mapped: Mapped, reach: Floats, doubtful: Bools
+    ) -> Floats:
+        def further(stretch: float) -> Floats | None:
+            return None if moved is None else self._recomputed(method, moved.z, stretch)
+
+        level = self.choices.ci_level
+        ends = quantile_interval(mapped, self.scale, reach, level, further)
+        if moved and moved.recomputed is not None:
+            # Where the delta method fails, as for a square near zero, take in the recomputed draws.
+            curved = doubtful & ~self.projection.covered
+            lo, hi = central_interval(moved.recomputed[:, curved], level)
+            ends[:, curved] = np.fmin(ends[0, curved], lo), np.fmax(ends[1, curved], hi)
+        return ends
 
     def _factors(self, method: Method, found: Spread) -> tuple[Floats, Floats, Moved | None]:
         """Return each quantity's own factor on its sd, and its variance over the joint map's."""
@@ -186,19 +231,6 @@ class Adjustment:
         if estimate.source is not None:  # The draws keep their excess over the source.
             squared *= np.where(usable, (moved.z @ loadings).var(axis=0, ddof=1) / implied, 1)
         return np.sqrt(squared), np.where(usable & ~self.scale.fixed, variance / implied, 1), moved
-
-    def _with_unscalable(self, mapped: Mapped, moved: Moved, free: Bools) -> Mapped:
-        """Take random and discrete quantities as recomputed; if flagged, only where it is safe."""
-        quantities, new = self.quantities, moved.recomputed
-        if new is None or not (unscalable := quantities.random | quantities.discrete).any():
-            return mapped
-        old, sd = quantities.values, new.std(axis=0)
-        in_place = np.abs(new.mean(axis=0) - old.mean(axis=0)) <= limits.MOVED * sd
-        safe = (sd > old.std(axis=0)) & (in_place | ~quantities.random)
-        taken = unscalable & (np.ptp(new, axis=0) > 0.5 * quantities.constant) & (free | safe)
-        return mapped._replace(
-            values=np.where(taken, new, mapped.values), alone=mapped.alone & ~taken
-        )
 
     def _widening(
         self, found: Spread, own: Floats, floor: Floor, factor: Floats

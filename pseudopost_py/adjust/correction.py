@@ -4,7 +4,7 @@
 |---|---|---|
 | units, clusters | the jackknife or CR2 of `numerics.leverage` | each quantity's own |
 | survey | nothing, so that it is R's; the interval follows the jackknife where that is wider | |
-| replicate weights | each replicate's own curvature, as a refit would have | the lesser |
+| replicate weights | each replicate's refit, or else one Newton step toward it | the lesser |
 | cosines | the series' persistence | the number of cosines |
 """
 
@@ -74,6 +74,23 @@ class Leverages:
             self._scalars[way] = Scalars(self.evidence, self.design, self._division(way))
         return self._scalars[way]
 
+    @cached_property
+    def most_df(self) -> float:
+        """The df of the clusters whose units vary at all, if those are the minority.
+
+        Where all events are in two clusters, the model's curvature still spreads over them all.
+        """
+        squares, most = (self.evidence.influence**2).sum(axis=1), np.inf
+        shares = np.column_stack([squares / (squares.sum() or 1), self.design.shares(len(squares))])
+        for pieces in (each for each in self.design.pieces if each.codes is not None):
+            own, expected = pieces.totals(shares).T
+            active = int(np.sum(own > limits.SILENT * expected))
+            # A lone outlier also dwarfs the other clusters, but leaves them their information.
+            spread = shares[:, 0].max() < limits.ONE_UNIT / max(active, 1)
+            if spread and 2 * active <= np.count_nonzero(expected):
+                most = min(most, max(1.0, 1 / float(own @ own) - 1))
+        return most
+
     @property
     def resolution(self) -> float:
         """The most leverage that Monte Carlo noise may have hidden in what was measured."""
@@ -82,15 +99,31 @@ class Leverages:
 
 
 class Correction:
-    """One estimate's correction. `keeps_se` says that R prints an `se`, which is to stand."""
+    """One estimate's correction. `keeps_se` says that R prints an `se`, which is to stand.
+
+    `refits` are the coordinates' shifts under replicate weights, if they are known. `is_rough`
+    becomes true once a stand-in for those, or for the curvatures, has been used where it matters.
+    """
 
     def __init__(
-        self, leverages: Leverages, kernel: Kernel, estimate: Estimate, asked: str, keeps_se: bool
+        self,
+        leverages: Leverages,
+        kernel: Kernel,
+        estimate: Estimate,
+        asked: str,
+        keeps_se: bool,
+        refits: Floats | None = None,
     ) -> None:
-        self.leverages, self.kernel, self.estimate = leverages, kernel, estimate
+        self.leverages, self.kernel, self.estimate, self.refits = (
+            leverages,
+            kernel,
+            estimate,
+            refits,
+        )
         self.power = 0.5 if asked == "CR2" else 1.0
         self.is_wanted = asked != "CR1" and (kernel.kind, asked) != ("uncorrected", "auto")
         self.keeps_se = asked == "auto" and (keeps_se or kernel.kind == "survey")
+        self.is_rough = False
         # Where every row is flagged there is nothing to correct, and curvatures would be noise.
         self._is_void = bool(leverages.evidence.conditional_on or leverages.evidence.scale.doubt)
 
@@ -118,6 +151,10 @@ class Correction:
                 found.append(curvatures.variances(totals, loadings, self.power))
             else:
                 scalars = self.leverages.scalars(way)
+                if loadings is not None and pieces.codes is not None and self.is_wanted:
+                    crowded = len(loadings) > limits.CROWDED * (pieces.codes.max() + 1)
+                    exempt = self.kernel.kind == "cosines" or self.refits is not None
+                    self.is_rough |= bool(crowded and not exempt)
                 measured = pieces.totals(influence), scalars.shares(x), scalars.leverage
                 found.append(leverage.scalar_variances(*measured, pieces.copies, self.power))
         return found
@@ -135,6 +172,8 @@ class Correction:
         plain = np.einsum("ik,ik->k", influence, kernel.apply(influence))
         ways = self.piecewise(x, influence, loadings)
         support = np.min([way.df for way in ways], axis=0)
+        if kernel.kind != "cosines":
+            support = np.minimum(support, self.leverages.most_df)
         decided = np.max([way.decided for way in ways], axis=0)
         df = np.minimum(support, kernel.df) if self.is_wanted else nothing.df
         before = [_sum_of_squares(pieces, influence) for pieces in kernel.pieces]
@@ -143,6 +182,8 @@ class Correction:
         if kernel.replicates:
             refitted = self._refitted(kernel.replicates, influence, loadings)
             se = interval = Gain(refitted - plain, df)
+            changed = refitted > (1 + limits.ROUGH_STEP) ** 2 * plain
+            self.is_rough |= self.refits is None and bool((changed & (plain > 0)).any())
         elif kernel.kind == "cosines":
             # Cosines miss what a short episode decides, since its scores cancel within it.
             brief = (support < limits.FAR_FEWER * kernel.df) & self.is_wanted
@@ -173,10 +214,10 @@ class Correction:
     def _shifts(self) -> Floats:
         """How far each replicate moves the estimate's coordinates."""
         assert self.kernel.replicates is not None
-        first_order, (possible, hessian) = (
-            self.kernel.replicates.totals(self._influence),
-            self._hessian,
-        )
+        if self.refits is not None:
+            return self.refits
+        first_order = self.kernel.replicates.totals(self._influence)
+        possible, hessian = self._hessian
         if possible and (found := self.leverages.matrices(-1, hessian)):
             return leverage.newton_steps(found.pieces, found.total, first_order)
         return leverage.scalar_steps(self.leverages.scalars(-1).leverage, first_order)

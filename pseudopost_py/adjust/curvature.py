@@ -48,7 +48,8 @@ def matrices(
     if not hessian and fit.joint and not fit.mean_is_typical:
         return None  # No one quadratic fits several modes.
     coefficients = (size + 1) * (size + 2) // 2
-    if not hessian and limits.DRAWS_PER_COEFFICIENT * coefficients <= len(fit.draws):
+    most = min(limits.MOST_COEFFICIENTS, len(fit.draws) / limits.DRAWS_PER_COEFFICIENT)
+    if not hessian and coefficients <= most:
         found, noise = _by_regression(evidence, division, coefficients)
         axes = coordinates.axes
     elif size <= limits.MOST_DIFFERENCED and fit.units and (hessian or fit.joint):
@@ -134,7 +135,7 @@ def _by_regression(
 ) -> tuple[tuple[Floats, Floats], Floats]:
     """Return scores and curvatures, and the expected sum of squares of each curvature's noise."""
     log_lik, z = evidence.fit.log_lik, evidence.coordinates.z
-    size, every = z.shape[1], _stride(evidence, limits.DRAWS_PER_COEFFICIENT * coefficients)
+    size, every = z.shape[1], _stride(evidence, 3 * coefficients)
     z, (j, k) = z[::every], np.triu_indices(size)
     features = np.column_stack([np.ones(len(z)), z, z[:, j] * z[:, k] / (1 + (j == k))])
     mean = _with_buckets(division, log_lik.outline.mean[None])

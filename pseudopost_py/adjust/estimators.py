@@ -12,6 +12,7 @@ from pseudopost_py.adjust.designs import Dependence, Kernel, kernel_for
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.jackknife import Jackknife, explained_by
 from pseudopost_py.adjust.methods import IJ, Method
+from pseudopost_py.adjust.refits import refitted_shifts
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, option
 from pseudopost_py.numerics.arrays import Floats
@@ -70,7 +71,8 @@ class Estimators:
         self.evidence, self.fit = jackknife.evidence, jackknife.fit
         self.repaired = False
         self._estimates: dict[tuple[Method, str, bool], Estimate] = {}
-        self._corrections: dict[Method, Correction] = {}
+        self._refits: dict[bool, Floats | None] = {}
+        self.corrections: dict[Method, Correction] = {}
         self._of_axes: dict[Method, Spread] = {}
         self._covariances: dict[Method, Floats] = {}
 
@@ -81,11 +83,8 @@ class Estimators:
         if choices == self.choices:
             return self
         other = Estimators(self.jackknife, self.sandwich, choices)
-        other.design, other.leverages, other._estimates = (
-            self.design,
-            self.leverages,
-            self._estimates,
-        )
+        other.design, other.leverages = self.design, self.leverages
+        other._estimates, other._refits = self._estimates, self._refits
         return other
 
     @cached_property
@@ -120,7 +119,7 @@ class Estimators:
 
     def correction(self, method: Method) -> Correction:
         """Return a method's estimate and W, with their correction."""
-        if method not in self._corrections:
+        if method not in self.corrections:
             kernel = self.design
             if kernel.kind == "units" and self.is_from_draws(method):
                 count = self.fit.log_lik.units if kernel.sizes is None else kernel.sizes.sum()
@@ -132,10 +131,24 @@ class Estimators:
             if key not in self._estimates:
                 self._estimates[key] = self._estimate(method, kernel)
             estimate = self._repaired(self._estimates[key])
-            self._corrections[method] = Correction(
-                self.leverages, kernel, estimate, self.choices.correction, as_in_r
+            self.corrections[method] = Correction(
+                self.leverages,
+                kernel,
+                estimate,
+                self.choices.correction,
+                as_in_r,
+                self._refitted(method),
             )
-        return self._corrections[method]
+        return self.corrections[method]
+
+    def _refitted(self, method: Method) -> Floats | None:
+        """Return the replicates' shifts, if the method's estimate is in the fit's frame."""
+        replicates = self.design.replicates
+        if not replicates or (self.is_from_draws(method) and not self.fit.joint):
+            return None
+        if (key := method.bread == "hessian_mle") not in self._refits:
+            self._refits[key] = refitted_shifts(self.sandwich, method.bread, replicates)
+        return self._refits[key]
 
     def _estimate(self, method: Method, kernel: Kernel) -> Estimate:
         choices = self.choices

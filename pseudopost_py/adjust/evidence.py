@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.fit import Fit
@@ -103,7 +104,18 @@ class Evidence(ABC):
             return Coordinates(fit.z, fit.frame.basis.T), fit.log_lik.covariance(fit.z)
         covariance, free = self._candidates_covariance, ~self._restate_the_total(self._candidates)
         coordinates, weights = free_coordinates(self._candidates[:, free])
-        return coordinates, covariance[:, free] @ weights
+        covariance = covariance[:, free] @ weights
+        if (hidden := self._hidden(coordinates.z)).size:
+            z, axes = (
+                np.hstack([coordinates.z, hidden]),
+                block_diag(coordinates.axes, np.eye(hidden.shape[1])),
+            )
+            return Coordinates(z, axes), np.hstack([covariance, fit.log_lik.covariance(hidden)])
+        return coordinates, covariance
+
+    def _hidden(self, z: Floats) -> Floats:
+        """Return white stand-ins for parameters that the fit leaves out, apart from z."""
+        return z[:, :0]
 
     @property
     def coordinates(self) -> Coordinates:

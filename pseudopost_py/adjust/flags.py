@@ -15,7 +15,6 @@ from pseudopost_py.adjust.methods import IJ
 from pseudopost_py.errors import listing, option
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.numerics.arrays import Bools, Floats
-from pseudopost_py.numerics.leverage import DECIDES
 
 CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
 SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="
@@ -49,7 +48,7 @@ class Guard:
         evidence, quantities = self.evidence, self.quantities
         share, self._share_error = evidence.prior_share(quantities.values)
         self._grouped = evidence.may_be_effects(quantities.names)
-        undetermined = self._undetermined(found, found.plain / scale.variance, covered)
+        undetermined = self._undetermined(found, scale.variance, covered)
         least_share = share - limits.CLEAR * self._share_error
         reasons: list[tuple[bool | Bools, str]] = [
             (quantities.constant, ""),
@@ -78,18 +77,18 @@ class Guard:
             few &= found.interval_variance < least**2 * posterior
         return few | self._is_decided
 
-    def _undetermined(self, found: Spread, ratio: Floats, covered: Bools) -> Bools:
+    def _undetermined(self, found: Spread, posterior: Floats, covered: Bools) -> Bools:
         """An interval may shrink much only if `log_lik` accounts for the quantity's draws.
 
         This is only a backstop where the model has ruled out random numbers and the prior, or where
         random effects within `log_lik` blur its account of everything.
         """
-        evidence = self.evidence
+        evidence, ratio = self.evidence, found.plain / posterior
         ruled_out = evidence.fit.program is not None and self._share_error < limits.PRECISE_SHARE
         backstop = ruled_out or evidence.local
         needed = np.where(self._grouped, limits.EXPLAINED_OF_AN_EFFECT, limits.EXPLAINED)
         free = limits.FREE_SHRINKAGE_IF_RULED_OUT if backstop else limits.FREE_SHRINKAGE
-        doubtful: Bools = (ratio < free) | self._grouped
+        doubtful: Bools = ((ratio < free) & ~self._moved_by_units(found, posterior)) | self._grouped
         doubtful &= (found.explained < needed) & ~self.quantities.constant
         if doubtful.any():
             explained = evidence.sketch.r_squared(self.quantities.values[:, doubtful])
@@ -97,6 +96,13 @@ class Guard:
         # A quantity at a turning point, as a square is near zero, has no influence to first order.
         turning = ~covered & (found.explained < 1 - limits.EXPLAINED) & (ratio < free)
         return doubtful | turning
+
+    def _moved_by_units(self, found: Spread, posterior: Floats) -> Bools:
+        """Units move these as much as any parameter, so it is the design that shrinks them."""
+        influence = self.evidence.influence
+        usual = float(np.sum(influence**2)) / max(1, influence.shape[1])
+        moved: Bools = found.unclustered > limits.FREE_SHRINKAGE * max(1, usual) * posterior
+        return moved & (self.default.design.kind != "units")
 
     def floor(self, flags: NDArray[np.object_]) -> Floor:
         """Return the posterior sd for flagged rows, or for those on few units a borrowed SE."""
@@ -119,7 +125,7 @@ class Guard:
             return 1.0, np.inf
         found, x = self.default.of_axes(IJ), z @ axes
         ratio = np.sqrt(np.maximum(found.interval_variance, 0) / x.var(axis=0, ddof=1))
-        sound = (found.support >= limits.FEWEST_DF) & (found.decided < 1 - (1 - DECIDES) / 10)
+        sound = (found.support >= limits.FEWEST_DF) & (found.decided < 1 - limits.LEAST_REMAINDER)
         sound &= (ratio > 1) | (self.evidence.sketch.r_squared(x) > limits.EXPLAINED)
         sound &= self.evidence.prior_share(x)[0] < limits.PRIOR_SHARE
         if not sound.any():

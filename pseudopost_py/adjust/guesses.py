@@ -105,16 +105,40 @@ class Guesses(Evidence):
 
     def _determine_log_lik(self, values: Floats) -> bool:
         """Say whether `log_lik` is a smooth function of these quantities alone."""
-        z, sketch = free_coordinates(values)[0].z, self.fit.log_lik.outline.sketch
-        j, k = np.triu_indices(z.shape[1])
-        pairs = (j == k) | (len(j) * limits.DRAWS_PER_GLOBAL <= len(z))
-        explained = Span(np.hstack([z, z[:, j[pairs]] * z[:, k[pairs]]])).r_squared(sketch)
+        sketch = self.fit.log_lik.outline.sketch
+        explained = quadratics(free_coordinates(values)[0].z).r_squared(sketch)
         return bool(np.average(explained, weights=sketch.var(axis=0)) > limits.DETERMINED)
+
+    def _hidden(self, z: Floats) -> Floats:
+        """The units are nearly linear in every parameter, so what z leaves of them spans the rest.
+
+        Leverage needs them all: a treatment has fewer df beside other cluster-level covariates.
+        """
+        sketch, size = self.fit.log_lik.outline.sketch, z.shape[1]
+        if self.local or not 0 < size < sketch.shape[1] / 2:
+            return z[:, :0]
+        left = quadratics(z).residual(sketch)
+        variances, directions = np.linalg.eigh(left.T @ left / len(z))
+        typical = np.mean(np.sum((z.T @ (sketch - sketch.mean(axis=0)) / len(z)) ** 2, axis=1))
+        strong = directions[:, variances > limits.MISSING_PARAMETER * typical][:, ::-1]
+        if not 0 < strong.shape[1] < sketch.shape[1] / 2 - size:
+            return z[:, :0]
+        components = Span(z).residual(sketch @ strong)
+        if not (free := free_coordinates(np.hstack([z, components]))[1][size:].any(axis=1)).any():
+            return z[:, :0]
+        return free_coordinates(components[:, free])[0].z
 
 
 def evidence_for(fit: Fit, lik_scale: float | None) -> Evidence:
     """Return what the program says of a fit, and guess only if there is none."""
     return (FromProgram if fit.program else Guesses)(fit, lik_scale)
+
+
+def quadratics(z: Floats) -> Span:
+    """Return the span of z, its squares and, if there are draws enough, its products."""
+    j, k = np.triu_indices(z.shape[1])
+    pairs = (j == k) | (len(j) * limits.DRAWS_PER_GLOBAL <= len(z))
+    return Span(np.hstack([z, z[:, j[pairs]] * z[:, k[pairs]]]))
 
 
 def check_same_rows(values: Floats, sketch: Span, chain_lengths: Sequence[int]) -> None:

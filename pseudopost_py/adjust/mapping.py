@@ -136,6 +136,19 @@ def mapped_jointly(
     return Mapped(np.where(joint, values, alone.values), centred, ~joint, bent)
 
 
+def with_unscalable(mapped: Mapped, quantities: Quantities, moved: Moved, free: Bools) -> Mapped:
+    """Take random and discrete quantities as recomputed; if flagged, only where that is safe."""
+    old, new = quantities.values, moved.recomputed
+    if new is None or not (unscalable := quantities.random | quantities.discrete).any():
+        return mapped
+    sd = new.std(axis=0)
+    in_place = np.abs(new.mean(axis=0) - old.mean(axis=0)) <= limits.MOVED * sd
+    safe = (sd > old.std(axis=0)) & (in_place | ~quantities.random)
+    # A constant stays as it is, unless it has come to take another whole value.
+    taken = unscalable & (np.ptp(new, axis=0) > 0.5 * quantities.constant) & (free | safe)
+    return mapped._replace(values=np.where(taken, new, mapped.values), alone=mapped.alone & ~taken)
+
+
 def _agreeing(scale: Unbounded, recomputed: Floats, factor: Floats, tried: Bools) -> Bools:
     """Say which have kept their median, and have the spread that their own influence gives."""
     inside = (recomputed >= scale.bounds[0]) & (recomputed <= scale.bounds[1])

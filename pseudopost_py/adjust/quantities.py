@@ -57,12 +57,12 @@ class Quantities:
         _require_finite(self.names, self.elsewhere[purpose], "adjusted draw")
         return self.elsewhere[purpose]
 
-    def recomputed(self, u: Floats, seed: int | None = None) -> Floats:
+    def recomputed(self, u: Floats, seed: int | None = None, strict: bool = True) -> Floats:
         """Return the values at unconstrained points, each with its own seed unless one is given."""
         assert self.program is not None
         seeds = row_seeds(self.seed, len(u)) if seed is None else seed
         try:
-            return self.program.constrain(u, self.columns, seeds=seeds)
+            return self.program.constrain(u, self.columns, seeds=seeds, strict=strict)
         except RejectedRow as error:
             raise ComputationError(
                 f"Stan rejects an adjusted draw: {error.reason}. Declare the constraint on the "
@@ -103,7 +103,7 @@ class Quantities:
     ) -> "Quantities":
         """Return functions of these quantities, which have these `flags`.
 
-        `adjusted` has each method's draws, and which of them were scaled alone.
+        `adjusted` has sets of adjusted draws, and which of their columns were scaled alone.
         """
 
         def apply(values: Floats) -> Floats:
@@ -123,9 +123,9 @@ class Quantities:
             inherited[uses(np.array(flags) == flag)] = flag
         elsewhere = {key: apply(at) for key, at in self.elsewhere.items() if key not in adjusted}
         random, limits = uses(self.random), _limits(names, values, {})
-        for method, (draws, alone) in adjusted.items():
+        for key, (draws, alone) in adjusted.items():
             with np.errstate(all="ignore"):  # Without a model, draws may pass an unknown bound.
-                elsewhere[method] = np.where(apart := uses(alone), np.nan, apply(draws))
+                elsewhere[key] = np.where(apart := uses(alone), np.nan, apply(draws))
             random |= apart & are_whole_numbers(values)
         return Quantities(names, values, limits, random, list(inherited), elsewhere=elsewhere)
 

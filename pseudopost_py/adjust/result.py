@@ -1,6 +1,6 @@
 """`AdjustedPosterior`: the table and draws of an adjustment, and what can be asked of them."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -63,7 +63,7 @@ class AdjustedPosterior(Result):
         if self._adjusted:
             self.findings += (
                 *warnings_of(adjustment, self.table),
-                *notes_of(adjustment, self._adjusted),
+                *notes_of(adjustment, self._adjusted, self.table),
                 *(replace(each, severity="note") for each in self._uncombinable(self._adjusted)),
             )
         self.findings += tuple(left_out)
@@ -211,9 +211,10 @@ class AdjustedPosterior(Result):
     def derive(self, functions: Functions) -> "AdjustedPosterior":
         """Adjust functions of the quantities, by the same methods and with the same guards."""
         by_method = zip(*(rows.flags for rows in self._rows.values()), strict=True)
-        adjusted: dict[Hashable, tuple[Floats, Bools]] = {
-            method: (self._rows[method].draws, self._rows[method].alone)
+        adjusted = {
+            key: (draws, self._rows[method].alone)
             for method in self._adjusted
+            for key, draws in self._adjustment.for_deriving(method, self._rows[method]).items()
         }
         quantities = self._adjustment.quantities.derive(
             functions, [max(flags) for flags in by_method], adjusted

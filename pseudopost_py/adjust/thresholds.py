@@ -34,6 +34,9 @@ MOVED, OTHER_SPREAD = 0.25, 1.5
 # is widened, and beyond the second its draws are rescaled, at the cost of any linear constraint.
 SAME_SE, OTHER_SE = 1.01, 1.1
 MOSTLY_NOISE = 0.25  # A variance with this relative Monte Carlo error does not steer the map.
+STRETCHES = (2.0, 4.0, 8.0, 16.0, 32.0)  # With the next, they reach a 99% interval on one df.
+SMALL_DF = 10  # Below this, a 90% interval is over a tenth wider than the draws' own.
+FEWEST_EVENTS = 50  # draws; from fewer, the direction of an indicator is a third noise.
 LAST_QUANTILE = 2.5  # normal sds; 2000 draws have a dozen beyond it.
 
 # Leverage -----------------------------------------------------------------------------------------
@@ -41,7 +44,12 @@ LAST_QUANTILE = 2.5  # normal sds; 2000 draws have a dozen beyond it.
 # one number each is nearly as good, so they get less room.
 MOST_CURVATURES, MOST_CURVATURES_OF_UNITS = 1 << 20, 1 << 17
 MOST_DIFFERENCED = 100  # parameters; their d² evaluations then cost about a tenth of sampling.
-DRAWS_PER_COEFFICIENT = 3  # of a quadratic; fewer would inflate its noise by over a half.
+# A quadratic fits so closely that few draws for each coefficient will do. The most take seconds.
+DRAWS_PER_COEFFICIENT, MOST_COEFFICIENTS = 1.5, 3000
+CROWDED = 0.5  # With more parameters for each cluster, one number cannot stand for its curvature.
+# A cluster is silent if its units' scores have under the first share of their expected squares. An
+# active one's do not come from a lone unit if that holds under the second share.
+SILENT, ONE_UNIT = 0.15, 0.5
 # Curvatures take this many draws or values of `log_lik`, whichever is more.
 FEWEST_FOR_CURVATURE, CURVATURE_VALUES = 500, 1 << 21
 NO_LEVERAGE = 0.005  # If no unit has more, no SE moves by a quarter of a percent.
@@ -61,6 +69,7 @@ PRIOR_SHARE, SOME_PRIOR_SHARE = 0.5, 0.2
 # does one with fewer df than the second (two treated clusters, but not three) whose design effect
 # on the SE is under the third share of the largest.
 DECIDED_SHARE, FEWEST_DF, IMPLAUSIBLY_SMALL = 0.1, 1.5, 0.5
+LEAST_REMAINDER = 0.005  # Of a partly decided parameter, a smaller share of information is noise.
 CANCELLED = 1e-4  # Contributions that cancel to this share of their squares do so by construction.
 # A variance may shrink to the first share of the posterior's on trust; or to the second, where the
 # prior's share is known to `PRECISE_SHARE` or cannot be told. Below that, `log_lik` must explain
@@ -89,6 +98,9 @@ SWAMPED = 0.8  # If `log_lik` explains less of `lp__`, the rest is the density o
 DETERMINED = (
     0.9  # A quadratic in all the parameters explains more of `log_lik`, even with 20 units.
 )
+# A principal component of what the fit's columns leave of `log_lik` is a missing parameter if it
+# has this share of a typical parameter's variance. Cubic terms stay well below that.
+MISSING_PARAMETER = 0.05
 # An element is local if its squared correlation with some unit passes this, and chance; the units
 # within this share of that peak are at most this share of all; and they hold this share of the
 # total.
@@ -107,5 +119,10 @@ PRIOR_PRECISION = (
 # Draws without chains are checked in as many stretches as Stan has chains.
 UNRELATED, STRETCHES_MATCHED = 0.05, 4
 
+# Replicates times parameters. A refit takes about ten evaluations for each, so beyond this the
+# refits would cost as much as sampling. Each ends within the second share of a typical shift.
+MOST_REFITTED, REFIT_TOLERANCE = 10_000, 1e-3
+# One Newton step may be far from the refit once it changes an SE by this much.
+ROUGH_STEP = 0.1
 # Replicate weights average the full-sample weights. Outside this factor they are on another scale.
 REPLICATE_MEAN = 1.25

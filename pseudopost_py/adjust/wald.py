@@ -81,7 +81,7 @@ def reference_for(
     ways = correction.piecewise(x @ white, influence, loadings if covered[columns].all() else None)
     shapes = (len(way.shares) for way in ways)
     fewest = min(np.sum(np.ones(n) * p.copies) for n, p in zip(shapes, kernel.pieces, strict=True))
-    df = min(kernel.df, fewest - 1)
+    df = min(kernel.df, fewest - 1, correction.leverages.most_df)
     inverse_df = 1 / df
     for way, pieces in zip(ways, kernel.pieces, strict=True):
         # Two quantities' covariance is as noisy as their variances if the same pieces inform both.

@@ -20,7 +20,7 @@ from pseudopost_py.numerics.maps import matrix_function
 
 # Past this leverage one piece decides a direction alone. Its score there is nil but for noise,
 # which 1 / (1 − leverage) would magnify, so the other pieces stand in for it.
-DECIDES = 0.95
+DECIDES = 0.98
 _NEARLY_ALL = 0.8  # One treated cluster among five or more has this share of the information.
 _TINY = np.finfo(float).tiny
 _VALUES_AT_ONCE = 1 << 22

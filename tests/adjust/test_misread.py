@@ -98,9 +98,28 @@ def test_replicates_equal_weighted_refits():
     refits = [np.linalg.solve(X.T * m @ X, X.T @ (m * y)) for m in multipliers.T]
     expected = np.sqrt(11 / 12 * ((refits - np.linalg.lstsq(X, y)[0]) ** 2).sum(axis=0))
     case, design = fitted("glm", glm_data(X, y)), pp.ReplicateWeights(multipliers, kind="JK1")
-    assert_allclose(case.adjust("beta", dependence=design, **MLE).se, expected, rtol=1e-4)
-    for with_model in True, False:
-        assert within_error(case.adjust("beta", with_model, dependence=design), expected, 0.02)
+    assert_allclose(case.adjust("beta", dependence=design, **MLE).se, expected, rtol=1e-3)
+    assert_allclose(case.adjust("beta", dependence=design).se, expected, rtol=1e-2)
+    with pytest.warns(pp.PseudopostWarning, match="one Newton step"):
+        assert within_error(case.adjust("beta", False, dependence=design), expected, 0.02)
+
+
+def test_replicates_of_a_logistic_regression_are_refitted_to_the_end():
+    import statsmodels.api as sm
+
+    rng, psu = np.random.default_rng(3), np.repeat(np.arange(12), [60, 40, *[10] * 10])
+    X = np.column_stack([np.ones(200), rng.normal(size=12)[psu] + rng.normal(size=200)])
+    y = (X[:, 1] + rng.normal(size=12)[psu] + rng.logistic(size=200) > 0) * 1.0
+    multipliers = rng.multinomial(11, np.ones(12) / 12, 40).T[psu] * 12 / 11
+    first, *refits = (
+        sm.GLM(y, X, sm.families.Binomial(), freq_weights=m).fit().params
+        for m in [np.ones(200), *multipliers.T]
+    )
+    expected = np.sqrt(((refits - first) ** 2).sum(axis=0) / 39)
+    case = fitted("glm", glm_data(X, y, LOGISTIC))
+    for options in MLE, {}:
+        rows = case.adjust(dependence=pp.ReplicateWeights(multipliers, kind="bootstrap"), **options)
+        assert_allclose(rows.se, expected, rtol=2e-3)
 
 
 def test_parameters_among_the_columns_of_log_lik_are_no_units():
@@ -160,3 +179,12 @@ def test_every_samplers_log_density_is_read(name, sign, with_energy):
     assert (pp.adjust_pseudo_posterior(tree(FIT["log_lik"])).flag == "").all()
     with pytest.warns(pp.PseudopostWarning, match="may not be what was fitted"):
         pp.adjust_pseudo_posterior(tree(FIT["log_lik"] / 3))
+
+
+def test_a_psu_that_is_certain_is_a_stratum_of_its_own_units():
+    x, city = RNG.normal(size=(40, 1)), np.arange(40) // 10
+    expected = pp.Survey(strata=city, fpc=100).kernel(40)
+    for strata, population in (None, 4), (city, 1):
+        found = pp.Survey(strata, [city, np.arange(40)], fpc=[population, 100]).kernel(40)
+        assert found.df == expected.df == 36
+        assert_allclose(found.meat(x), expected.meat(x))

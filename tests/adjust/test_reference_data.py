@@ -88,9 +88,8 @@ def test_nhanes_design_and_replicates(reference_data):
     multipliers = np.where(same, (rows[["psu"]].to_numpy() != psus[:, 1]) * sizes / (sizes - 1), 1)
     replicates = pp.ReplicateWeights(multipliers, kind="JKn", rscales=(sizes - 1) / sizes)
     assert replicates.df == reference["design_df"]
-    # R refits for each replicate; one Newton step differs from that by the change in curvature.
     assert_allclose(
-        case.adjust(dependence=replicates, **MLE)["se"], reference["se"]["jkn"], rtol=0.01
+        case.adjust(dependence=replicates, **MLE)["se"], reference["se"]["jkn"], rtol=1e-3
     )
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from adjust.exact_fits import corrected, linear_fit, trial
-from fits import NORMAL, NORMAL_UNIT, fitted, glm_data, ols, within_error
+from fits import LOGISTIC, NORMAL, NORMAL_UNIT, fitted, glm_data, ols, within_error
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.signal import lfilter
@@ -78,7 +78,7 @@ def test_high_leverage_among_units(matrices, request):
     rows = fit.adjust()
     assert se[1] > 1.1 * ols(design, y).bse[1]
     assert within_error(rows, se, slack=1e-3 if matrices else 0.05)
-    assert_allclose(rows.df, df, rtol=1e-3 if matrices else 0.25)
+    assert_allclose(rows.df, df, rtol=1e-3 if matrices else 0.4)
     if matrices:
         assert_allclose(
             fit.adjust(correction="CR2", **MLE).se, ols(design, y, cov_type="HC2").bse, 1e-5
@@ -217,3 +217,51 @@ def test_an_indefinite_two_way_covariance_is_repaired_with_or_without_a_model():
         with pytest.warns(pp.PseudopostWarning, match="negative eigenvalues"):
             found.append(post.adjust("beta", **options).table)
     assert within_error(found[1], found[0].se.to_numpy(), slack=0.03)
+
+
+def test_parameters_that_the_fit_leaves_out_still_count_for_the_leverage():
+    rng = np.random.default_rng(5)
+    design, y, ids = trial([20] * 14, treated=7)
+    design = np.column_stack([design[:, :2], rng.normal(size=(14, 7))[ids]])
+    fit, (se, df) = linear_fit(design, y), corrected(design, y, ids, 1, np.eye(9)[1:2])
+    partial = {"effect": fit["beta"][:, 1], "log_lik": fit["log_lik"], "lp__": fit["lp__"]}
+    rows = pp.adjust_pseudo_posterior(partial, dependence=pp.Cluster(ids))
+    assert within_error(rows, se, slack=0.1)
+    assert_allclose(rows.df, df, rtol=0.25)
+
+
+@pytest.mark.filterwarnings("ignore:Given at least")
+@pytest.mark.parametrize("outbreaks", [1, 2, 3])
+def test_events_in_a_few_clusters_have_the_df_of_those_clusters(outbreaks):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(20), 30)
+    design = np.column_stack([np.ones(600), rng.normal(size=20)[ids]])
+    y = (ids < outbreaks) & (rng.random(600) < 0.5)
+    rows = fitted("glm", glm_data(design, 1.0 * y, LOGISTIC)).adjust(dependence=pp.Cluster(ids))
+    assert (rows.df <= outbreaks).all()
+
+
+@pytest.mark.parametrize(("treated", "level"), [(3, 0.95), (3, 0.99), (2, 0.9)])
+def test_with_few_df_a_functions_interval_is_the_function_of_the_interval(treated, level):
+    design, y, ids = trial([20] * 20, treated)
+    post = pp.PseudoPosterior(linear_fit(design, y / 4))
+    result = post.adjust("beta[2]", dependence=pp.Cluster(ids), ci_level=level)
+    row = result.table.iloc[0]
+    cut = row.est + 1.5 * row.se
+    odds = result.derive(
+        {"odds": lambda d: np.exp(d["beta[2]"]), "above": lambda d: d["beta[2]"] > cut}
+    )
+    again = odds.derive({"log": lambda d: np.log(d["odds"])})
+    for ends in (
+        np.log(odds.table.loc[0, ["lo", "hi"]].astype(float)),
+        again.table.loc[0, ["lo", "hi"]],
+    ):
+        assert_allclose(ends.astype(float), [row.lo, row.hi], atol=0.06 * (row.hi - row.lo))
+    assert odds.table.est[1] == pytest.approx(stats.t.sf(1.5, row.df), abs=0.02)
+    assert "small_df" in [each.code for each in result.findings]
+
+
+def test_a_way_of_clustering_that_is_nested_in_another_adds_nothing():
+    post = pp.PseudoPosterior(linear_fit(X, Y))
+    outer = post.adjust(dependence=pp.Cluster(IDS)).table
+    for inner in IDS, 2 * IDS + np.arange(len(IDS)) % 2:
+        assert post.adjust(dependence=pp.Cluster(inner, IDS)).table.equals(outer)

@@ -89,7 +89,9 @@ def test_a_separate_log_lik_and_bounds(run):
     draws.frame("beta").to_csv("beta.csv", index=False)
     pd.DataFrame(draws.values("log_lik")).to_csv("units.csv", index=False)
     table = run("adjust beta.csv --log-lik units.csv --bounds beta=0:1 --format csv").table
-    expected = pp.adjust_pseudo_posterior("out", "beta", bounds={"beta": (0, 1)})
+    expected = pp.adjust_pseudo_posterior("beta.csv", log_lik="units.csv", bounds={"beta": (0, 1)})
+    whole = pp.adjust_pseudo_posterior("out", "beta", bounds={"beta": (0, 1)})
+    assert table["se"][0] == pytest.approx(whole["se"][0], rel=0.005)
     assert table["lo"][0] == pytest.approx(expected["lo"][0], rel=1e-9)
     assert table["lo"][0] != pytest.approx(pp.adjust_pseudo_posterior("out", "beta")["lo"][0])
 

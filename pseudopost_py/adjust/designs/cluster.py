@@ -52,6 +52,7 @@ class Cluster(Dependence):
         return self._kernel([codes_of(way, "ids") for way in ways])
 
     def _kernel(self, ways: list[Ints]) -> Kernel:
+        ways = _outermost(ways)
         fewest = min(int(codes.max()) + 1 for codes in ways)
         if fewest < 2:
             raise InputError("The cluster ids are all the same; a variance needs at least two.")
@@ -69,6 +70,15 @@ class Cluster(Dependence):
             [Pieces(codes, factor) for factor, codes in terms[: len(ways)]],
             source=" ($cameron2011)" if len(ways) > 1 else " ($liang1986)",
         )
+
+
+def _outermost(ways: list[Ints]) -> list[Ints]:
+    """Drop the ways that are nested in another, which inclusion and exclusion would cancel."""
+    kept: list[int] = []
+    for at in sorted(range(len(ways)), key=lambda at: ways[at].max()):
+        if all(crossed(ways[at], ways[outer]).max() > ways[at].max() for outer in kept):
+            kept.append(at)
+    return [ways[at] for at in sorted(kept)]
 
 
 def _columns(ids: ArrayLike) -> list[ArrayLike]:

@@ -17,8 +17,8 @@ REPLICATE_KINDS = ("JK1", "JKn", "BRR", "Fay", "bootstrap", "SDR")
 class ReplicateWeights(Dependence):
     """A design given by replicate weights: V = scale · Σ_r rscales_r · δ_r δ_rᵀ.
 
-    δ_r is the change in the estimate under replicate r's weights, found by one Newton step on that
-    replicate's own curvature. Nothing is sampled again.
+    δ_r is the change in the estimate under replicate r's weights. With a model the optimum is
+    found again for each; without one, a Newton step stands in for that. Nothing is sampled again.
 
     Parameters
     ----------

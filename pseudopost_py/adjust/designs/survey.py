@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ LONELY_PSU = ("fail", "adjust", "certainty", "average")
 class SamplingStage(NamedTuple):
     """Each row's sampling unit, each unit's stratum, and each stratum's size and factor.
 
+    `is_census` marks the strata whose units were all taken.
+
     At a later stage the strata are the units of the stage before.
     """
 
@@ -27,6 +30,7 @@ class SamplingStage(NamedTuple):
     stratum_of: Ints
     sizes: Ints
     factors: Floats
+    is_census: Bools
 
     def weigh(self, x: Floats) -> Floats:
         """Each row gets its unit's total, centred within the stratum, times the factor."""
@@ -95,23 +99,23 @@ class Survey(Dependence):
     def kernel(self, units: int) -> Kernel:
         rows = units if self.domain is None else len(self.domain)
         stages, findings = self._stages(rows)
-        first = stages[0]
-        if len(first.stratum_of) == len(first.sizes):
+        psu, stratum = _first_uncertain(stages)
+        if psu.max() == stratum.max():
             raise InputError("Every stratum has a single PSU, so there is no variance to estimate.")
-        within = first.unit_of if self.domain is None else first.unit_of[self.domain]
-        psus = np.unique(within)
-        strata = len(np.unique(first.stratum_of[psus]))
+        within = slice(None) if self.domain is None else self.domain
+        psus, strata = (len(np.unique(codes[within])) for codes in (psu, stratum))
         fitted, sizes = ids.fitted_rows(self.domain, units)
+        counted = ids.counted(psu[within], "PSUs")
         description = (
             f"a {f'{len(stages)}-stage ' * (len(stages) > 1)}survey with "
-            f"{ids.counted(within, 'PSUs')} in {strata} {'strata' if strata > 1 else 'stratum'}"
+            f"{counted} in {strata} {'strata' if strata > 1 else 'stratum'}"
         )
         return Kernel(
             partial(_summed, [each._replace(unit_of=each.unit_of[fitted]) for each in stages]),
             description,
             "survey",
-            max(1, len(psus) - strata),
-            [Pieces(first.unit_of[fitted], len(psus) / max(1, len(psus) - 1))],
+            max(1, psus - strata),
+            [Pieces(psu[fitted], psus / max(1, psus - 1))],
             sizes,
             source=", by Taylor linearisation ($binder1983)",
             findings=findings,
@@ -132,7 +136,7 @@ class Survey(Dependence):
             sampled = _fractions(self.fpc[number], outer, sizes) if self.fpc else 0.0 * sizes
             lonely = (sizes == 1) & (sampled < 1) & (chance > 0)
             factors = self._factors(1 - sampled, sizes, lonely, outer, number)
-            stages.append(SamplingStage(unit_of, stratum_of, sizes, chance * factors))
+            stages.append(SamplingStage(unit_of, stratum_of, sizes, chance * factors, sampled == 1))
             outer, chance = unit_of, (chance * sampled)[stratum_of]
         if not chance[np.bincount(outer) > 1].any():
             return stages, []
@@ -166,6 +170,17 @@ class Survey(Dependence):
         if self.lonely_psu == "average":
             factors *= len(sizes) / max(1, int(np.sum(~lonely)))
         return factors
+
+
+def _first_uncertain(stages: list[SamplingStage]) -> tuple[Ints, Ints]:
+    """Return each row's PSU and stratum. A PSU that is certain is really a stratum of its units."""
+    psu = stages[0].unit_of
+    stratum, certain = stages[0].stratum_of[psu], np.ones(len(psu), bool)
+    for outer, inner in pairwise(stages):
+        certain &= outer.is_census[outer.stratum_of[outer.unit_of]]
+        stratum = ids.crossed(stratum, np.where(certain, psu + 1, 0))
+        psu = ids.crossed(psu, np.where(certain, inner.unit_of + 1, 0))
+    return psu, stratum
 
 
 def _by_stage(given: Any, stages: int = 0) -> list[ArrayLike]:

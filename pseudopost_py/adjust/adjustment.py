@@ -45,11 +45,8 @@ class Adjustment:
 
     def __init__(self, estimators: Estimators, quantities: Quantities) -> None:
         self.estimators, self.quantities = estimators, quantities
-        self.evidence, self.fit, self.choices = (
-            estimators.evidence,
-            estimators.fit,
-            estimators.choices,
-        )
+        self.evidence, self.fit = estimators.evidence, estimators.fit
+        self.choices = estimators.choices
         self._spreads: dict[tuple[Method, bool], Spread] = {}
 
     @cached_property

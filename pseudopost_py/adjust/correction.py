@@ -23,6 +23,8 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.leverage import Curvatures, PiecewiseVariance
 from pseudopost_py.numerics.long_run import persistent_cosines, persistent_covariance
 
+_REPLICATES = -1  # in place of a way of clustering, which count from 0
+
 
 class Gain(NamedTuple):
     """For each quantity: what its variance gains, and its degrees of freedom."""
@@ -54,8 +56,8 @@ class Leverages:
         self._scalars: dict[int, Scalars] = {}
 
     def _division(self, way: int) -> Division:
-        """Ways of clustering count from 0, and −1 stands for the replicates."""
-        return self.design.replicates or Pieces() if way < 0 else self.design.pieces[way]
+        replicates = self.design.replicates
+        return replicates if replicates and way == _REPLICATES else self.design.pieces[way]
 
     def matrices(self, way: int, hessian: Hessian | None) -> Matrices | None:
         if (key := (way, hessian.name if hessian else "")) not in self._matrices:
@@ -114,12 +116,8 @@ class Correction:
         keeps_se: bool,
         refits: Floats | None = None,
     ) -> None:
-        self.leverages, self.kernel, self.estimate, self.refits = (
-            leverages,
-            kernel,
-            estimate,
-            refits,
-        )
+        self.leverages, self.kernel = leverages, kernel
+        self.estimate, self.refits = estimate, refits
         self.power = 0.5 if asked == "CR2" else 1.0
         self.is_wanted = asked != "CR1" and (kernel.kind, asked) != ("uncorrected", "auto")
         self.keeps_se = asked == "auto" and (keeps_se or kernel.kind == "survey")
@@ -131,14 +129,13 @@ class Correction:
     def _influence(self) -> Floats:
         return self.kernel.centred(self.estimate.influence)
 
-    @cached_property
-    def _hessian(self) -> tuple[bool, Hessian | None]:
-        """Whether matrices can be had in the estimate's frame, and where."""
-        return bool(self.estimate.hessian) or self.estimate.in_coordinates, self.estimate.hessian
+    @property
+    def _has_matrices(self) -> bool:
+        """Matrices from the draws are in the coordinates, which a sandwich's frame may not be."""
+        return bool(self.estimate.hessian) or self.estimate.in_coordinates
 
     def _curvatures(self, way: int) -> Curvatures | None:
-        possible, hessian = self._hessian
-        return self.leverages.whitened(way, hessian) if possible else None
+        return self.leverages.whitened(way, self.estimate.hessian) if self._has_matrices else None
 
     def piecewise(
         self, x: Floats, influence: Floats, loadings: Floats | None
@@ -205,7 +202,7 @@ class Correction:
     ) -> Floats:
         if loadings is not None:
             return replicates.factors @ (self._shifts @ loadings) ** 2
-        changes = self.leverages.scalars(-1).leverage
+        changes = self.leverages.scalars(_REPLICATES).leverage
         return (
             replicates.factors @ leverage.scalar_steps(changes, replicates.totals(influence)) ** 2
         )
@@ -217,10 +214,11 @@ class Correction:
         if self.refits is not None:
             return self.refits
         first_order = self.kernel.replicates.totals(self._influence)
-        possible, hessian = self._hessian
-        if possible and (found := self.leverages.matrices(-1, hessian)):
+        if self._has_matrices and (
+            found := self.leverages.matrices(_REPLICATES, self.estimate.hessian)
+        ):
             return leverage.newton_steps(found.pieces, found.total, first_order)
-        return leverage.scalar_steps(self.leverages.scalars(-1).leverage, first_order)
+        return leverage.scalar_steps(self.leverages.scalars(_REPLICATES).leverage, first_order)
 
     def matrix(self) -> Floats | float:
         """Return what the covariance gains, which `of` gives to within a few percent."""

@@ -250,9 +250,8 @@ class AdjustedPosterior(Result):
         adjusted = self.cov(method).to_numpy()[block] * np.outer(widening, widening)
         df = rows.df[columns[0]]
         if len(columns) > 1 and chosen.estimator != "naive":
-            noise = rows.mcse[columns] / (rows.se[columns] + np.finfo(float).tiny)
             with self._adjustment.fit.working():
-                df, factor = reference_for(self._adjustment, chosen, columns, noise)
+                df, factor = reference_for(self._adjustment, chosen, rows, columns)
             adjusted *= factor
         naive = covariance(self._adjustment.quantities.values[:, columns])
         return wald_test(rows.est[columns] - np.asarray(value, dtype=float), adjusted, naive, df)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pseudopost_py.adjust.adjustment import Adjustment
+from pseudopost_py.adjust.adjustment import AdjustedRows, Adjustment
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.thresholds import FAR_FEWER, MOST_RESTRICTIONS
 from pseudopost_py.errors import ComputationError
@@ -57,20 +57,19 @@ def _rao_scott(naive_statistic: float, design_effects: Floats, df: float) -> Wal
 
 
 def reference_for(
-    adjustment: Adjustment, method: Method, columns: Ints, noise: Floats
+    adjustment: Adjustment, method: Method, rows: AdjustedRows, columns: Ints
 ) -> tuple[float, float]:
     """Return V's degrees of freedom for a joint test, and a factor on it.
 
     The inverse of an unbiased V is too large, and the more so with leverage. The jackknife without
     its scaling offsets that, on the pieces' number less one. Where a few pieces carry the
     quantities, the df is instead that of the Wishart which varies as much as V does, after
-    Pustejovsky & Tipton (2018). `noise` is the SEs' relative Monte Carlo error, which inflates W
-    as sampling error does.
+    Pustejovsky & Tipton (2018). Monte Carlo error in V inflates W as sampling error does.
     """
     correction, count = adjustment.estimators.correction(method), len(columns)
     kernel = correction.kernel
     if not correction.is_wanted or kernel.kind in ("lags", "cosines"):
-        return kernel.df, 1.0
+        return float(rows.df[columns].min()), 1.0
     x = adjustment.projection.working[:, columns]
     sd = x.std(axis=0) + np.finfo(float).tiny
     white = matrix_function(covariance(x / sd), lambda v: np.maximum(v, _SINGULAR) ** -0.5)
@@ -88,7 +87,7 @@ def reference_for(
         overlap = correlation((way.shares.T * pieces.copies) @ way.shares)
         entries = overlap / np.sqrt(np.outer(way.df, way.df))
         inverse_df = max(inverse_df, (entries.sum() + np.trace(entries)) / (count * (count + 1)))
-    factor = 1.0
+    factor, noise = 1.0, rows.mcse[columns] / (rows.se[columns] + np.finfo(float).tiny)
     if FAR_FEWER * df * inverse_df < 1 and correction.power == 1 and not kernel.replicates:
         inverse_df = 1 / df
         factor = max(1, *(way.scaling.mean() * (fewest - 1) / fewest for way in ways))

@@ -52,7 +52,9 @@ def run(seed: int = 1) -> str:
     return "\n\n".join(
         [
             "PTSD example: Ising pseudo-likelihood, 250 people, 5 symptoms, 90% intervals",
-            result.table.drop(columns="flag").to_string(index=False, float_format=decimals),
+            result.table.drop(columns="flag")
+            .astype({"df": int})
+            .to_string(index=False, float_format=decimals),
             "Standard errors: naive, adjusted, and from the full likelihood",
             comparison.to_string(float_format=decimals),
             "The published figures, from R pseudopost, have 2-5% of Monte Carlo error, but for the "

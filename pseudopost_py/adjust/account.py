@@ -132,7 +132,7 @@ def _widened(adjustment: Adjustment, adjusted: Sequence[Method]) -> str:
     if not adjusted:
         return ""
     correction = adjustment.estimators.correction(adjusted[0])
-    if correction.is_wanted and correction.kernel.kind not in ("lags", "cosines"):
+    if correction.follows_leverage:
         return ", widened by the t distribution on each quantity's Satterthwaite degrees of freedom"
     df = correction.kernel.df
     return f", widened by the t distribution on {df:g} degrees of freedom" * bool(np.isfinite(df))
@@ -140,11 +140,10 @@ def _widened(adjustment: Adjustment, adjusted: Sequence[Method]) -> str:
 
 def _on_leverage(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[str]:
     corrections = [adjustment.estimators.correction(method) for method in adjusted]
-    kernel = corrections[0].kernel
-    if kernel.replicates:
+    if corrections[0].kernel.replicates:
         exact = all(each.refits is not None for each in corrections)
         yield f"The optimum under each replicate was found{'' if exact else ' by one Newton step'}."
-    elif corrections[0].is_wanted and kernel.kind not in ("lags", "cosines"):
+    elif corrections[0].follows_leverage:
         kept = [m.estimator for m, c in zip(adjusted, corrections, strict=True) if c.keeps_se]
         only = f"; for {in_words(kept)}, in the intervals only" if kept else ""
         yield f"Leverage was allowed for by {CORRECTIONS[adjustment.choices.correction]}{only}."

@@ -282,7 +282,7 @@ class Adjustment:
             loadings = loadings[:, columns]
             return loadings.T @ (estimate.covariance if matrix is None else matrix) @ loadings
         x = self.projection.working[:, columns]
-        debias = not (method == IJ and self.estimators.ij_method == "proxy")
+        debias = not self.estimators.is_proxy(method)
         found = self.estimators.jackknife.covariance(x, correction.kernel, debias)
         if self.choices.keep_prior:
             root = x * np.sqrt(np.clip(self.evidence.prior_share(x)[0], 0, 1))

@@ -125,6 +125,11 @@ class Correction:
         # Where every row is flagged there is nothing to correct, and curvatures would be noise.
         self._is_void = bool(leverages.evidence.conditional_on or leverages.evidence.scale.doubt)
 
+    @property
+    def follows_leverage(self) -> bool:
+        """Whether each quantity's df comes from its pieces, and not from the design alone."""
+        return self.is_wanted and self.kernel.kind not in ("lags", "cosines")
+
     @cached_property
     def _influence(self) -> Floats:
         return self.kernel.centred(self.estimate.influence)

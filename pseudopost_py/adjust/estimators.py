@@ -117,6 +117,10 @@ class Estimators:
     def is_debiased(self, method: Method) -> bool:
         return method == IJ and self.ij_method == "debiased"
 
+    def is_proxy(self, method: Method) -> bool:
+        """Under every other method, a quantity's own influence is debiased."""
+        return method == IJ and self.ij_method == "proxy"
+
     def correction(self, method: Method) -> Correction:
         """Return a method's estimate and W, with their correction."""
         if method not in self.corrections:
@@ -192,8 +196,7 @@ class Estimators:
     def _spread(self, method: Method, x: Floats, loadings: Floats | None) -> Spread:
         correction = self.correction(method)
         if loadings is None:
-            debias = not (method == IJ and self.ij_method == "proxy")
-            found = self.jackknife.variances(x, correction.kernel, debias)
+            found = self.jackknife.variances(x, correction.kernel, not self.is_proxy(method))
         else:
             found = _linearised(correction.estimate, x, loadings)
         plain, error = found.variance, found.other_error

@@ -114,6 +114,8 @@ class Quantities:
 
         def uses(columns: Bools) -> Bools:
             """Say which functions change when these quantities are taken from another draw."""
+            if not columns.any():
+                return np.zeros(len(names), bool)
             shuffled = np.where(columns, np.roll(self.values, 1, axis=0), self.values)
             changed: Bools = (apply(shuffled) != values).any(axis=0)
             return changed

@@ -68,7 +68,7 @@ def reference_for(
     """
     correction, count = adjustment.estimators.correction(method), len(columns)
     kernel = correction.kernel
-    if not correction.is_wanted or kernel.kind in ("lags", "cosines"):
+    if not correction.follows_leverage:
         return float(rows.df[columns].min()), 1.0
     x = adjustment.projection.working[:, columns]
     sd = x.std(axis=0) + np.finfo(float).tiny

@@ -74,10 +74,13 @@ def _is_potential_energy(draws: Draws, variables: list[str]) -> bool:
     A log density falls as the Hamiltonian rises, and as a draw lies further from the mean.
     """
     known = draws.names.variables
-    columns = checked_columns(known[name] for name in variables if name in known)
     with np.errstate(invalid="ignore"):
-        outward = np.nansum(standardised(draws.store.columns(columns)) ** 2, axis=1, keepdims=True)
-        rising = draws.values("energy__") if "energy__" in known else outward
+        if "energy__" in known:
+            rising = draws.values("energy__")
+        else:
+            columns = checked_columns(known[name] for name in variables if name in known)
+            squares = standardised(draws.store.columns(columns)) ** 2
+            rising = np.nansum(squares, axis=1, keepdims=True)
         return bool(np.mean(standardised(rising) * standardised(draws.values("lp__"))) > _CLEARLY)
 
 

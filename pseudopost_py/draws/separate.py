@@ -111,16 +111,17 @@ def _from_table(table: Draws, draws: Draws) -> Floats:
 
 def _not_of_the_fit(table: Draws, draws: Draws) -> list[str]:
     """Name a table's variables, less those of the fit that were bound to it as columns."""
-    own = [name for name in table.variables if name not in draws.names.variables]
-    both = [name for name in table.variables if name not in own] if own else []
-    for name in both if len(table) == len(draws) else ():
+    variables, fitted = table.variables, draws.names.variables
+    if not (own := [name for name in variables if name not in fitted]):
+        return variables
+    for name in (name for name in variables if name in fitted and len(table) == len(draws)):
         ours, theirs = table.values(name), draws.values(name)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, ROUNDING, 0, True):
             raise InputError(
                 f"The `log_lik` table and the fit both have `{name}`, with other values, so their "
                 "rows are not the same draws in the same order."
             )
-    return own or table.variables
+    return own
 
 
 def _odd_ones_out(names: list[str]) -> list[str]:

@@ -76,7 +76,7 @@ def _confirmed(kernel: Kernel, weights: RowWeights | None) -> Kernel:
     """Check counts against the program: rows that are no sums of copies get too small an SE."""
     assert kernel.sizes is not None
     if weights is None:
-        if not np.ptp(kernel.sizes[kernel.sizes > 0]) and kernel.sizes.max() == 1:
+        if kernel.sizes.max() == 1:
             return kernel
         text = "The program does not multiply its rows' terms by these counts."
         advice = (

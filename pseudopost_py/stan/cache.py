@@ -296,7 +296,8 @@ def cpp_file(name: str) -> str:
 
 
 def _bridge() -> dict[str, str]:
-    return {name: cpp_file(name) for name in ("evaluator.cpp", "wire.hpp", "terms.hpp")}
+    names = "evaluator.cpp", "nuts.hpp", "target.hpp", "wire.hpp", "terms.hpp"
+    return {name: cpp_file(name) for name in names}
 
 
 def _digest(*parts: str) -> str:

@@ -6,7 +6,7 @@ from pseudopost_py.language.flow import flow_of
 from pseudopost_py.language.nodes import Variable
 from pseudopost_py.language.ranges import POSITIVE_DIAGONAL, Ranges
 from pseudopost_py.language.reading import deep_recursion, read
-from pseudopost_py.model.thresholds import AT_THE_BOUND
+from pseudopost_py.model.thresholds import AT_THE_BOUND, NEGLIGIBLE
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.names import Names, indices_of
 from pseudopost_py.stan.program import Program
@@ -40,6 +40,9 @@ def _evaluated(program: Program, parameter: Variable, scalars: Names) -> dict[in
     u, extremes = np.zeros((2, program.size)), [[-AT_THE_BOUND], [AT_THE_BOUND]]
     u[:, program.layout.unconstrained.variables[parameter.name]] = extremes
     ends = np.sort(program.constrain(u, program.names.select(scalars), strict=False), axis=0)
+    if np.isnan(ends).any():  # Another parameter's declaration cannot bear such a value.
+        return {}
     # Stan leaves a value as it is if its bound is infinite.
-    ends = np.where(np.isnan(ends) | (ends == extremes).all(axis=0), [[-np.inf], [np.inf]], ends)
+    unbounded = (ends == extremes).all(axis=0) | (np.abs(ends) > 1 / NEGLIGIBLE)
+    ends = np.where(unbounded, [[-np.inf], [np.inf]], ends * (np.abs(ends) > NEGLIGIBLE))
     return {side: ends[side] for side in sides}

@@ -33,5 +33,7 @@ INTERACTION_TOLERANCE = 1e-11
 """A second difference of log densities that is truly zero is below this share of their size."""
 
 # Bounds
-AT_THE_BOUND = 800.0
-"""An unconstrained value that maps onto the bound exactly, since exp(−800) underflows to 0."""
+AT_THE_BOUND = 700.0
+"""An unconstrained value that maps next to the bound. At 0 itself, a `multiplier` would refuse."""
+NEGLIGIBLE = 1e-250
+"""What is left of exp(−700), times the width between any two bounds, is below this."""

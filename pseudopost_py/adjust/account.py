@@ -77,7 +77,10 @@ def notes_of(
         yield note("small_df", text, "Report `lo` and `hi`.")
     if adjustment.choices.dependence:
         design = adjustment.estimators.design
-        yield note("design", f"The units are taken as {design.description}.")
+        kind = adjustment.fit.unit_kind
+        yield note("design", f"The {kind}s are taken as {design.description}.")
+    else:
+        yield from adjustment.evidence.on_independence()
 
 
 def account_of(
@@ -173,7 +176,15 @@ def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[s
         f"the spread of the estimator, we adjusted the draws by {'; and by '.join(ways)}."
     )
     design, units = adjustment.estimators.design, adjustment.fit.log_lik.units
-    yield f"The {units} log-likelihood terms were treated as {design.description}{design.source}."
+    terms = "log-likelihood terms"
+    if adjustment.evidence.is_marginal:
+        yield from (each.text for each in adjustment.fit.reading if each.code == "groups")
+        yield (
+            "The marginal log-likelihoods were approximated by quadratics, fitted to their scores "
+            "over the draws by Fisher's identity, with Stein control variates."
+        )
+        terms = "marginal log-likelihoods"
+    yield f"The {units} {terms} were treated as {design.description}{design.source}."
     yield from _on_leverage(adjustment, adjusted)
     if factor := _factor(adjustment):
         yield f"The fit multiplied the log-likelihood by {factor}, which was allowed for."

@@ -67,14 +67,25 @@ class Adjustment:
         if (key := (method, estimators is self.estimators)) in self._spreads:
             return self._spreads[key]
         x, (loadings, covered) = self.projection.working, self.route(estimators, method)
-        if covered.all() or not covered.any():
-            found = estimators.spread(method, x, loadings if covered.any() else None)
-        else:
-            first = estimators.spread(method, x[:, covered], loadings[:, covered])
-            both = zip(first, estimators.spread(method, x[:, ~covered], None), strict=True)
-            back = np.argsort(np.argsort(~covered, kind="stable"))
-            found = Spread(*(np.concatenate(pair, axis=-1)[..., back] for pair in both))
+        effects = self._integrated_out
+        ways = (
+            (covered & ~effects, estimators.spread, loadings),
+            (~covered & ~effects, estimators.spread, None),
+            (effects, estimators.of_effects, loadings),
+        )
+        parts = [
+            spread(method, x[:, some], None if given is None else given[:, some])
+            for some, spread, given in ways
+            if some.any()
+        ]
+        back = np.argsort(np.concatenate([np.flatnonzero(some) for some, *_ in ways]))
+        fields = zip(*parts, strict=True)
+        found = Spread(*(np.concatenate(field, axis=-1)[..., back] for field in fields))
         return self._spreads.setdefault(key, found)
+
+    @cached_property
+    def _integrated_out(self) -> Bools:
+        return self.evidence.are_effects(self.quantities.names) & self.evidence.is_marginal
 
     @cached_property
     def _guard(self) -> Guard:
@@ -85,7 +96,7 @@ class Adjustment:
 
     def _stan_recomputes(self, estimators: Estimators, method: Method) -> bool:
         """Mapped draws would lie between modes, or might cross a bound that is not declared."""
-        at_a_wall = estimators.is_debiased(method) and bool(estimators.jackknife.obstacle)
+        at_a_wall = estimators.is_debiased(method) and estimators.jackknife.meets_a_wall
         return self.fit.joint and self.fit.mean_is_typical and not at_a_wall
 
     def _moved(self, method: Method) -> Moved:
@@ -97,10 +108,12 @@ class Adjustment:
     def _recomputed(self, method: Method, z: Floats, stretch: float = 1.0) -> Floats | None:
         """Return the quantities at the mapped coordinates times `stretch`, if there is a need."""
         quantities = self.quantities
-        needed = quantities.program and not (quantities.are_free and self.projection.exact.all())
+        settled = self.projection.exact | self._integrated_out
+        needed = quantities.program and not (quantities.are_free and settled.all())
         if needed and self._stan_recomputes(self.estimators, method):
-            u = self.fit.frame.unconstrained(stretch * z)
-            values = quantities.recomputed(u, strict=stretch == 1)
+            u = self.fit.points(stretch * z)
+            # Effects stay as they were drawn, so they may break a constraint that is not declared.
+            values = quantities.recomputed(u, strict=stretch == 1 and not self.evidence.is_marginal)
             return np.where(self.evidence.are_effects(quantities.names), np.nan, values)
         return quantities.elsewhere.get((method, stretch))
 
@@ -144,7 +157,7 @@ class Adjustment:
         unusable = ~(found.variance > 0) & ~quantities.constant & (guard.flags == "")
         flags = np.where(unusable, NOT_POSITIVE, guard.flags)
         own, gap, moved = self._factors(method, found)
-        floor = guard.floor(flags)
+        own, floor = own * ~guard.unreliable, guard.floor(flags)
         factor = np.where(quantities.constant, 1, np.maximum(own, floor.factor))
         mapped, shortfall = self._mapped(moved, factor, gap, flags == "")
         widening, df = self._widening(found, own / factor * shortfall, floor, factor)

@@ -43,7 +43,13 @@ def matrices(
     size = len(hessian.point) if hessian else coordinates.z.shape[1]
     single = isinstance(division, Pieces) and division.codes is None
     room = limits.MOST_CURVATURES_OF_UNITS if single else limits.MOST_CURVATURES
-    if not 0 < len(expected) * size**2 <= room or evidence.effects:
+    if not 0 < len(expected) * size**2 <= room:
+        return None
+    if evidence.curvatures is not None:
+        known = evidence.curvatures
+        pieces = division.totals(known.reshape(len(known), -1)).reshape(-1, size, size)
+        return Matrices(pieces, np.eye(size) if evidence.has_crossing_effects else _whole(known))
+    if evidence.effects:
         return None
     if not hessian and fit.joint and not fit.mean_is_typical:
         return None  # No one quadratic fits several modes.
@@ -72,11 +78,15 @@ def matrices(
         pieces, resolution = kept * pieces + (1 - kept) * usual, noise.max() ** 0.5
     if hessian:
         return Matrices(pieces, hessian.curvature)
-    # In these coordinates the total is I but for noise and the prior. Taking the pieces' own sum
-    # cancels the noise, except along directions that the prior decides.
-    total = (pieces if isinstance(division, Pieces) else buckets).sum(axis=0)
-    least = 1 - limits.PRIOR_SHARE
-    return Matrices(pieces, matrix_function(total, lambda v: np.maximum(v, least)), resolution)
+    return Matrices(pieces, _whole(pieces if isinstance(division, Pieces) else buckets), resolution)
+
+
+def _whole(parts: Floats) -> Floats:
+    """Return the fit's curvature, which in white coordinates is I but for noise and the prior.
+
+    Taking the parts' own sum cancels the noise, except along directions that the prior decides.
+    """
+    return matrix_function(parts.sum(axis=0), lambda v: np.maximum(v, 1 - limits.PRIOR_SHARE))
 
 
 def _expected_shares(evidence: Evidence, kernel: Kernel, division: Division) -> Floats:

@@ -8,10 +8,11 @@ import numpy as np
 
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.correction import Correction, Leverages
-from pseudopost_py.adjust.designs import Dependence, Kernel, kernel_for
+from pseudopost_py.adjust.designs import Dependence, Kernel
 from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.jackknife import Jackknife, explained_by
 from pseudopost_py.adjust.methods import IJ, Method
+from pseudopost_py.adjust.model_variance import ModelVariance, satterthwaite_df
 from pseudopost_py.adjust.refits import refitted_shifts
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, option
@@ -102,9 +103,11 @@ class Estimators:
 
     @cached_property
     def design(self) -> Kernel:
-        fit, log_lik = self.fit, self.fit.log_lik
-        model = fit.model if fit.program else None
-        return kernel_for(self.choices.dependence, log_lik.shape, log_lik.name, fit.units, model)
+        return self.evidence.kernel(self.choices.dependence)
+
+    @cached_property
+    def _model_variance(self) -> ModelVariance | None:
+        return self.evidence.model_variance(self.design)
 
     @cached_property
     def leverages(self) -> Leverages:
@@ -133,7 +136,8 @@ class Estimators:
             )
             key = method, self.ij_method if method == IJ else "", self.choices.keep_prior
             if key not in self._estimates:
-                self._estimates[key] = self._estimate(method, kernel)
+                estimate, kept = self._estimate(method, kernel), self._model_variance
+                self._estimates[key] = kept.added_to(estimate) if kept else estimate
             estimate = self._repaired(self._estimates[key])
             self.corrections[method] = Correction(
                 self.leverages,
@@ -168,7 +172,9 @@ class Estimators:
         return estimate
 
     def _has_prior_curvature(self, method: Method) -> bool:
-        return not self.is_from_draws(method) or (self.fit.joint and not self.is_debiased(method))
+        if self.evidence.is_marginal or not self.is_from_draws(method):
+            return True
+        return self.fit.joint and not self.is_debiased(method)
 
     def _repaired(self, estimate: Estimate) -> Estimate:
         """Set the negative eigenvalues that inclusion and exclusion can leave to zero."""
@@ -199,13 +205,25 @@ class Estimators:
             found = self.jackknife.variances(x, correction.kernel, not self.is_proxy(method))
         else:
             found = _linearised(correction.estimate, x, loadings)
-        plain, error = found.variance, found.other_error
-        if self.choices.keep_prior and (loadings is None or not self._has_prior_curvature(method)):
+        plain, error, posterior = found.variance, found.other_error, x.var(axis=0, ddof=1)
+        if kept := self._model_variance:
+            own = kept.share(x) * posterior
+            plain = plain + own * (loadings is None)
+        elif self.choices.keep_prior and (
+            loadings is None or not self._has_prior_curvature(method)
+        ):
             share, share_error = self.evidence.prior_share(x)  # (C H₀ C)_kk, from the draws
-            posterior = x.var(axis=0, ddof=1)
             plain = plain + np.clip(share, 0, 1) * posterior
             error = np.hypot(error, share_error * posterior)
         se, interval, support, decided = correction.of(x, found.influence, loadings)
+        if kept:
+            # An estimate that came out small by chance does not make the rest any surer.
+            whole = np.maximum(plain, posterior)
+            se, interval = (
+                g._replace(df=satterthwaite_df(g.df, own, whole)) for g in (se, interval)
+            )
+            estimated = own < limits.PRIOR_SHARE * posterior
+            support, decided = np.where(estimated, support, np.inf), decided * estimated
         scale = np.where(plain > 0, plain, np.inf)
         return Spread(
             plain + se.variance,
@@ -220,6 +238,15 @@ class Estimators:
             support,
             decided,
         )
+
+    def of_effects(self, method: Method, x: Floats, loadings: Floats | None) -> Spread:
+        """Return the posterior variances of effects, with their coordinates' part adjusted."""
+        assert loadings is not None
+        change = self.covariance(method) - np.eye(len(loadings))
+        variance = x.var(axis=0, ddof=1) + quadratic_forms(change, loadings)
+        zeros, infinite = np.zeros_like(variance), np.full_like(variance, np.inf)
+        unjudged = np.zeros_like(x), zeros, zeros + 1, infinite, zeros
+        return Spread(variance, infinite, variance, infinite, variance, variance, *unjudged)
 
     def of_axes(self, method: Method) -> Spread:
         """Return the variances of the natural coordinates, such as the parameters."""

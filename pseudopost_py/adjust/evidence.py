@@ -9,14 +9,17 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pseudopost_py.adjust import thresholds as limits
+from pseudopost_py.adjust.designs import Dependence, Kernel, kernel_for
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.errors import InputError, listing
-from pseudopost_py.model import Effects
+from pseudopost_py.adjust.model_variance import ModelVariance
+from pseudopost_py.errors import InputError, in_words, listing
+from pseudopost_py.findings import Finding, note
+from pseudopost_py.model import Effects, Model
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.coordinates import Coordinates, free_coordinates
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.numerics.regression import Span, are_whole_numbers, standardised
-from pseudopost_py.stan.names import Names, variable_of
+from pseudopost_py.stan.names import Names
 
 
 class Scale(NamedTuple):
@@ -28,7 +31,17 @@ class Scale(NamedTuple):
 
 
 class Evidence(ABC):
-    """The factor on `log_lik`, the random effects behind it, and the prior's share."""
+    """The factor on `log_lik`, the random effects behind it, and the prior's share.
+
+    Attributes
+    ----------
+    is_marginal
+        Whether we have integrated the effects out, so that the units are their groups.
+    not_integrated
+        Why we could not.
+    """
+
+    is_marginal, not_integrated = False, ""
 
     def __init__(self, fit: Fit, lik_scale: float | None) -> None:
         if lik_scale is not None and not 0 < lik_scale < np.inf:
@@ -62,6 +75,33 @@ class Evidence(ABC):
     def may_be_effects(self, names: Names) -> Bools:
         """Say which scalars only look like random effects."""
         return np.zeros(len(names), bool)
+
+    def on_independence(self) -> list[Finding]:
+        """Say what speaks against taking the units as independent."""
+        return []
+
+    def are_rough(self, values: Floats) -> Bools:
+        """Say of which columns of draws the influences are too poorly known to be used."""
+        return np.zeros(values.shape[1], bool)
+
+    def kernel(self, dependence: Dependence | None) -> Kernel:
+        """Return W for the entries of `log_lik`."""
+        fit, log_lik = self.fit, self.fit.log_lik
+        model = fit.model if fit.program else None
+        return kernel_for(dependence, log_lik.shape, log_lik.name, fit.units, model)
+
+    @property
+    def curvatures(self) -> Floats | None:
+        """The units' (units, d, d) curvatures in the coordinates, if they need no measuring."""
+        return None
+
+    @property
+    def has_crossing_effects(self) -> bool:
+        """Whether some effects lie within no group, and keep the model's own variance."""
+        return False
+
+    def model_variance(self, kernel: Kernel) -> ModelVariance | None:
+        return None
 
     def _shortest(self, without: Sequence[str], most: int) -> Floats:
         """Return the draws of the shortest variables, up to `most` columns."""
@@ -195,15 +235,14 @@ class FromProgram(Evidence):
         return Scale(measured, "measured")
 
     @cached_property
-    def _hierarchy(self) -> tuple[tuple[str, ...], tuple[str, ...], frozenset[str]]:
-        """The random effects, those conditioned on, and the variables that are made from them."""
+    def _hierarchy(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The random effects, and those that the units are conditional on."""
         fit, model = self.fit, self.fit.model
         effects, integrated = Effects(model), model.agreement.integrated
-        names = tuple(dict.fromkeys([*effects.random(fit.units, fit.log_lik.shape), *integrated]))
+        random = effects.random(fit.units, fit.log_lik.shape)
+        names = tuple(dict.fromkeys([*random, *effects.of_a_known_population(random), *integrated]))
         conditional = (name for name in effects.conditioning(names) if name not in integrated)
-        variables = model.reading.variables.values()
-        made = frozenset(each.name for each in variables if each.flow.parameters & set(names))
-        return names, tuple(conditional), made
+        return names, tuple(conditional)
 
     @property
     def effects(self) -> tuple[str, ...]:
@@ -218,4 +257,20 @@ class FromProgram(Evidence):
         return self._hierarchy[1]
 
     def are_effects(self, names: Names) -> Bools:
-        return np.array([variable_of(name) in self._hierarchy[2] for name in names])
+        return made_from(self.fit.model, self.effects, names)
+
+    def on_independence(self) -> list[Finding]:
+        effects = Effects(self.fit.model)
+        if not (fixed := effects.fixed(self.effects)) or self.effects:
+            return []
+        text = f"The units are taken as independent, and the elements of {listing(fixed)} as fixed."
+        index = in_words(effects.indices(fixed), "or")
+        advice = f"If units with the same {index} are dependent, cluster on it."
+        return [note("fixed_effects", text, advice)]
+
+
+def made_from(model: Model, parameters: Sequence[str], names: Names) -> Bools:
+    """Say which scalars are among the `parameters`, or are computed from them."""
+    variables = model.reading.variables.values()
+    made = {each.name for each in variables if each.flow.parameters.intersection(parameters)}
+    return np.isin(np.arange(len(names)), names.columns_of(made))

@@ -1,6 +1,6 @@
 """`Fit`: the draws and the model, with each piece that the estimators share computed once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,8 @@ from pseudopost_py.sampling import Density
 
 class Fit:
     """A fit of a pseudo-likelihood, with its program if the user gave one."""
+
+    unit_kind = "unit"
 
     def __init__(
         self,
@@ -166,6 +168,11 @@ class Fit:
             f"log-likelihood with {option('name_lli')}, or pass it as {option('log_lik')}."
         )
 
+    @property
+    def unit_numbers(self) -> Sequence[int]:
+        """What users call the entries of `log_lik`."""
+        return self.units.numbers if self.units else range(1, self.log_lik.units + 1)
+
     @cached_property
     def reading(self) -> list[Finding]:
         """What the program was taken to say."""
@@ -184,6 +191,15 @@ class Fit:
         """The unconstrained draws."""
         return unconstrain_rounded(self.require_model("This method"), self.parameters)
 
+    @property
+    def places(self) -> Ints | slice:
+        """The unconstrained coordinates that the frame spans."""
+        return slice(None)
+
+    @cached_property
+    def theta(self) -> Floats:
+        return self.u[:, self.places]
+
     @cached_property
     def unit_vectors(self) -> list[str]:
         return unit_vectors(self.program) if self.program else []
@@ -192,10 +208,10 @@ class Fit:
     def _correlation_root(self) -> Floats | None:
         if not self.program or self.unit_vectors:
             return None
-        if not 0 < DRAWS_PER_PARAMETER * self.program.size <= len(self.draws):
+        if not 0 < DRAWS_PER_PARAMETER * self.theta.shape[1] <= len(self.draws):
             return None
         try:
-            root = np.linalg.cholesky(covariance(self.u / self._spread))
+            root = np.linalg.cholesky(covariance(self.theta / self._spread))
         except np.linalg.LinAlgError:
             return None
         return root if np.diag(root).min() > COLLINEAR else None
@@ -207,11 +223,11 @@ class Fit:
 
     @cached_property
     def _spread(self) -> Floats:
-        spread: Floats = self.u.std(axis=0, ddof=1)
-        if (stuck := np.ptp(self.u, axis=0) == 0).any():
-            names = self.require_model("This method").layout.unconstrained
+        spread: Floats = self.theta.std(axis=0, ddof=1)
+        if (stuck := np.ptp(self.theta, axis=0) == 0).any():
+            names = np.array(self.require_model("This method").layout.unconstrained)[self.places]
             raise ComputationError(
-                f"{listing(names.take(np.flatnonzero(stuck)))} never moves in the draws. The "
+                f"{listing(names[stuck])} never moves in the draws. The "
                 "sampler was stuck, or the file has too few significant figures (see `sig_figs`)."
             )
         return spread
@@ -226,8 +242,8 @@ class Fit:
                 f"Use {option('estimator', 'ij')}.",
             )
         if self._correlation_root is None:
-            return Frame.along(self.u.mean(axis=0), self._spread)
-        return Frame(self.u.mean(axis=0), self._spread[:, None] * self._correlation_root)
+            return Frame.along(self.theta.mean(axis=0), self._spread)
+        return Frame(self.theta.mean(axis=0), self._spread[:, None] * self._correlation_root)
 
     def whitened(self, u: Floats) -> Floats:
         """Return the frame's coordinates of (rows, d) unconstrained points."""
@@ -237,7 +253,11 @@ class Fit:
 
     @cached_property
     def z(self) -> Floats:
-        return self.whitened(self.u)
+        return self.whitened(self.theta)
+
+    def points(self, z: Floats) -> Floats:
+        """Return whole unconstrained points, from a point of the frame for each draw."""
+        return self.frame.unconstrained(z)
 
     @cached_property
     def _heights(self) -> Floats:

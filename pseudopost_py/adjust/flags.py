@@ -16,7 +16,10 @@ from pseudopost_py.errors import listing, option
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.numerics.arrays import Bools, Floats
 
-CONDITIONAL = "log_lik is conditional on random effects: write a marginal one per group"
+CONDITIONAL = "log_lik is conditional on random effects: pass model="
+ENTANGLED = "log_lik is conditional on random effects that could not be integrated out"
+NEAR_BOUND = "near its bound"
+ROUGH = "marginal likelihood too rough"
 SUSPECT = "log_lik may not be what was fitted: check it, and pass model= or lik_scale="
 RANDOM = "random or discrete generated quantity"
 RANDOM_EFFECT = "random effect: informed by few units"
@@ -37,7 +40,8 @@ class Guard:
     """The flags of some quantities. Each row's depends on that row and on the fit alone.
 
     `found` is by the `default` IJ, whichever estimator runs. `covered` marks the quantities that
-    follow from the coordinates, and `recomputed` says whether discrete ones can follow too.
+    follow from the coordinates, and `recomputed` says whether discrete ones can follow too. The
+    `unreliable` ones have no usable estimate, not even to widen them.
     """
 
     def __init__(
@@ -47,16 +51,19 @@ class Guard:
         self.support, self._is_decided = found.support, found.decided > limits.DECIDED_SHARE
         evidence, quantities = self.evidence, self.quantities
         share, self._share_error = evidence.prior_share(quantities.values)
+        self.unreliable = evidence.are_rough(scale.centred)
         self._grouped = evidence.may_be_effects(quantities.names)
         undetermined = self._undetermined(found, scale.variance, covered)
         least_share = share - limits.CLEAR * self._share_error
         reasons: list[tuple[bool | Bools, str]] = [
             (quantities.constant, ""),
             (quantities.random | (quantities.discrete & (not recomputed)), RANDOM),
-            (bool(evidence.conditional_on), CONDITIONAL),
+            (bool(evidence.conditional_on), ENTANGLED if evidence.fit.program else CONDITIONAL),
             (bool(evidence.scale.doubt), SUSPECT),
             (evidence.are_effects(quantities.names), RANDOM_EFFECT),
             ((share > limits.PRIOR_SHARE) & (least_share > limits.SOME_PRIOR_SHARE), PRIOR),
+            (evidence.is_marginal and _near_a_bound(scale), NEAR_BOUND),
+            (self.unreliable, ROUGH),
             (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
             (self._on_few_units(found, scale.variance), FEW_UNITS),
             (undetermined, UNDETERMINED),
@@ -136,6 +143,17 @@ class Guard:
         return max(float(ratio[best]), float(is_noise)), float(found.interval_df[best])
 
 
+def _near_a_bound(scale: Unbounded) -> Bools:
+    """A posterior that is piled against a bound, as a group sd's may be at 0, hardly moves.
+
+    Its mean is then stable because it is biased, and a narrow interval would exclude the bound.
+    """
+    values = scale.quantities.values
+    room = np.abs(values.mean(axis=0) - scale.bounds).min(axis=0)
+    near: Bools = room < limits.NEAR_BOUND * values.std(axis=0)
+    return near
+
+
 def flag_finding(flag: str, names: Iterable[str]) -> Finding:
     """Say what was done with the quantities that have one flag."""
     which = f"({flag}): {listing(names, 6)}."
@@ -158,10 +176,9 @@ def evidence_findings(evidence: Evidence) -> list[Finding]:
             "adjusted SEs of global parameters far too small, so each row keeps at least its "
             "posterior spread."
         )
-        advice = (
-            "Write a `log_lik` with one entry per group: its marginal log-likelihood, or the sum "
-            "over its observations plus its random effect's log density in centred form."
-        )
+        advice = f"Pass {option('model')} and {option('data')}, and they are integrated out."
+        if evidence.fit.program:
+            advice = f"They could not be integrated out: {evidence.not_integrated.rstrip('.')}."
         found.append(warning("conditional_log_lik", text, advice))
     if doubt := evidence.scale.doubt:
         checked = f"{option('model')} and {option('data')} to have it checked, or "

@@ -51,6 +51,11 @@ class Jackknife:
             return "the gradient is not finite at some draws"
         return self._test_steins_identity()
 
+    @property
+    def meets_a_wall(self) -> bool:
+        """Whether the support may have an edge that is not declared."""
+        return bool(self.obstacle)
+
     def _test_steins_identity(self) -> str:
         """Test E[g] = 0 and K = I, which fail if the density does not vanish at its edge."""
         fit = self.fit

@@ -8,14 +8,12 @@ import pandas as pd
 from pseudopost_py.adjust import methods
 from pseudopost_py.adjust.adjustment import Adjustment
 from pseudopost_py.adjust.designs import Dependence
-from pseudopost_py.adjust.estimators import Choices, Estimators
+from pseudopost_py.adjust.estimators import Choices
 from pseudopost_py.adjust.fit import Fit
-from pseudopost_py.adjust.guesses import evidence_for
-from pseudopost_py.adjust.jackknife import Jackknife
+from pseudopost_py.adjust.groundwork import Groundwork
 from pseudopost_py.adjust.methods import Choice
 from pseudopost_py.adjust.quantities import Bounds, select
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import check_choice, check_count
 from pseudopost_py.findings import warn
 from pseudopost_py.model import DataLike, ModelLike, ObservedLike, PointLike
@@ -58,9 +56,8 @@ class PseudoPosterior:
         self._progress = Options(progress=progress).progress
         with showing_progress("Reading the fit", progress):
             self._fit = Fit(fit, model, data, observed, name_lli, log_lik)
-        self._evidence = evidence_for(self._fit, lik_scale)
-        self._jackknife = Jackknife(self._evidence)
-        self._sandwich = Sandwich(self._evidence, {"opt": opt, "opt_map": opt_map, "init": init})
+        starts = {"opt": opt, "opt_map": opt_map, "init": init}
+        self._groundwork = Groundwork(self._fit, lik_scale, starts)
 
     def adjust(
         self,
@@ -92,11 +89,13 @@ class PseudoPosterior:
             dependence, ci_level, ij_method, correction, score_draws, keep_prior, seed
         )
         with showing_progress("Adjusting", shown), self._fit.working():
-            quantities, left_out = select(self._fit, options.named, bounds, seed)
-            adjustment = Adjustment(
-                Estimators(self._jackknife, self._sandwich, choices), quantities
+            is_naive, work = all(method.estimator == "naive" for method in grid), self._groundwork
+            estimators = work.by_unit(choices) if is_naive else work.estimators(choices)
+            effects = () if is_naive else estimators.evidence.effects
+            quantities, left_out = select(self._fit, options.named, bounds, seed, effects)
+            result = AdjustedPosterior(
+                Adjustment(estimators, quantities), grid, intervals, left_out
             )
-            result = AdjustedPosterior(adjustment, grid, intervals, left_out)
         warn(result.findings)
         return result
 
@@ -148,8 +147,8 @@ def adjust_pseudo_posterior(
         ArviZ `InferenceData` or `DataTree`.
     params
         Variables or elements, such as `["alpha", "Sigma[1,2]"]`. Default: the parameters block,
-        and brms's `b_Intercept`; without a model, everything but `log_lik`, `lprior` and the
-        sampler's columns.
+        and brms's `b_Intercept`, with random effects last, or left out if over 100. Without a
+        model, everything but `log_lik`, `lprior` and the sampler's columns.
     estimator : {"ij", "sandwich", "ofs", "naive"}
         The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; none.
     bread : {"mcmc", "hessian_mle", "hessian_map"}
@@ -175,7 +174,8 @@ def adjust_pseudo_posterior(
     lik_scale
         The factor on `log_lik` in the target. With a model it is measured.
     dependence
-        `Cluster`, `HAC`, `Frequency`, `Survey` or `ReplicateWeights`. Default: independent units.
+        `Cluster`, `HAC`, `Frequency`, `Survey` or `ReplicateWeights`. Default: independent units
+        or, in a multilevel program, independent groups. It may join groups, but not divide them.
     correction : {"auto", "jackknife", "CR2", "CR1"}
         For few clusters and high leverage. `"auto"` is the jackknife, but where R prints an `se`
         (its estimators on independent units, and surveys) only the interval follows it. `"CR1"`

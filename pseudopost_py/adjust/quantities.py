@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.thresholds import MOST_EFFECTS_SHOWN
 from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.model import Program, RejectedRow, row_seeds
@@ -133,16 +134,17 @@ class Quantities:
 
 
 def select(
-    fit: Fit, params: Sequence[str], bounds: Bounds | None, seed: int
+    fit: Fit, params: Sequence[str], bounds: Bounds | None, seed: int, effects: Sequence[str] = ()
 ) -> tuple[Quantities, list[Finding]]:
     """Return the quantities that `params` names, and notes on any left out of the default."""
-    program, saved, notes = fit.program, fit.draws.names, []
+    program, saved, notes = fit.program, fit.draws.names, list[Finding]()
     known = program.names if program else saved
     if program:
         fit.parameters  # noqa: B018  A model of another shape is the better error.
-    columns = known.select(
-        [name for name in params or _by_default(fit) if not _is_empty(program, name)]
-    )
+    wanted = params
+    if not params:
+        wanted, notes = _effects_last(fit, _by_default(fit), effects)
+    columns = known.select([name for name in wanted if not _is_empty(program, name)])
     names = known.take(columns)
     values = _values(fit, names, columns, seed)
     if not params and not (finite := np.isfinite(values).all(axis=0)).all():
@@ -198,6 +200,18 @@ def _by_default(fit: Fit) -> list[str]:
     generated = fit.program.info["generated quantities"]
     intercepts = [n for n in generated if n.startswith("b_") and n.endswith("_Intercept")]
     return [*fit.variables, *intercepts]
+
+
+def _effects_last(
+    fit: Fit, names: list[str], effects: Sequence[str]
+) -> tuple[list[str], list[Finding]]:
+    """Put the random effects after the other variables, or leave them out if they are many."""
+    first, last = ([name for name in names if (name in effects) == kind] for kind in (False, True))
+    count = sum(len(fit.variables[name]) for name in last)
+    if count <= MOST_EFFECTS_SHOWN or not first:
+        return first + last, []
+    text = f"Left out: the {count} random effects {listing(last)}."
+    return first, [note("left_out", text, f"Name them in {option('params')} to see them.")]
 
 
 def _random(program: Program | None, names: Names, values: Floats) -> Bools:

@@ -14,11 +14,9 @@ from pseudopost_py.adjust.estimators import Choices, Estimators
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.flags import evidence_findings, flag_finding
-from pseudopost_py.adjust.guesses import evidence_for
-from pseudopost_py.adjust.jackknife import Jackknife
+from pseudopost_py.adjust.groundwork import Groundwork
 from pseudopost_py.adjust.methods import IJ
 from pseudopost_py.adjust.quantities import select
-from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.model import DataLike, ModelLike, ObservedLike
@@ -97,14 +95,20 @@ def check_pl_requirements(
     with showing_progress("Checking", progress):
         fitted = Fit(fit, model, data, observed, name_lli, log_lik)
         with fitted.working():
-            return _Inspection(evidence_for(fitted, lik_scale), dependence).run()
+            return _Inspection(Groundwork(fitted, lik_scale, {}), dependence).run()
 
 
 class _Inspection:
-    def __init__(self, evidence: Evidence, dependence: Dependence | None) -> None:
-        self.evidence, self.fit = evidence, evidence.fit
-        self.jackknife, self.sandwich = Jackknife(evidence), Sandwich(evidence, {})
-        self.estimators = Estimators(self.jackknife, self.sandwich, Choices(dependence))
+    def __init__(self, groundwork: Groundwork, dependence: Dependence | None) -> None:
+        self.groundwork, self.fit, self.choices = groundwork, groundwork.fit, Choices(dependence)
+
+    @cached_property
+    def estimators(self) -> Estimators:
+        return self.groundwork.estimators(self.choices)
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.estimators.evidence
 
     def run(self) -> Requirements:
         """Make the checks in turn, up to the first that fails."""
@@ -142,9 +146,11 @@ class _Inspection:
         return self.fit.findings or ("ok", f"{counts}; {divergences}no high R-hat, no low ESS.")
 
     def log_lik(self) -> Verdict:
-        log_lik, design = self.fit.log_lik, self.estimators.design
-        entries = f"{len(log_lik.outline.mean)} finite entries, taken as {design.description}."
-        return list(design.findings) or ("ok", " ".join([*map(str, self.fit.reading), entries]))
+        fit, design = self.estimators.fit, self.estimators.design
+        entries = f"{len(fit.log_lik.outline.mean)} finite entries, taken as {design.description}."
+        reading = [str(each) for each in fit.reading if each.code != "groups"]
+        doubts = [each for each in design.findings if each.severity == "warning"]
+        return doubts or ("ok", " ".join([*reading, entries]))
 
     def identity(self) -> Verdict:
         if self.fit.program is None:
@@ -154,6 +160,8 @@ class _Inspection:
     def random_effects(self) -> Verdict:
         if self.evidence.conditional_on:
             return self._about_the_fit("conditional_log_lik")
+        if found := [each for each in self.estimators.fit.reading if each.code == "groups"]:
+            return "ok", str(found[0])
         if latent := self.evidence.effects:
             return (
                 "ok",
@@ -171,7 +179,7 @@ class _Inspection:
         )
 
     def quantities(self) -> Verdict:
-        quantities, left_out = select(self.fit, (), None, 0)
+        quantities, left_out = select(self.fit, (), None, 0, self.evidence.effects)
         flags = Adjustment(self.estimators, quantities).rows(IJ).flags
         found = [each for each in left_out if each.severity == "warning"]
         for flag in filter(None, dict.fromkeys(flags)):
@@ -182,7 +190,7 @@ class _Inspection:
     def gradient(self) -> Verdict:
         if self.fit.program is None:
             return "skipped", f"It needs {option('model')}; the debiased IJ will run."
-        if obstacle := self.jackknife.obstacle:
+        if obstacle := self.estimators.jackknife.obstacle:
             return "skipped", f"The debiased IJ will run instead: {obstacle}."
         return "ok", "It is valid, and is the default."
 
@@ -190,7 +198,7 @@ class _Inspection:
         if self.fit.program is None:
             return "skipped", f"They need {option('model')}."
         try:
-            self.sandwich.bread("hessian_mle")
+            self.estimators.sandwich.bread("hessian_mle")
         except (InputError, ComputationError) as error:
             return [warning("no_hessian", error.cause, error.advice)]
         return "ok", "The pseudo-likelihood is smooth, and has a maximum."

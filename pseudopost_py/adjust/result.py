@@ -38,6 +38,8 @@ class AdjustedPosterior(Result):
         The same quantities before the adjustment.
     ij_method : str or None
         The IJ that ran.
+    unit_kind : {"unit", "group"}
+        What has an influence: in a multilevel model, whole groups.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class AdjustedPosterior(Result):
     ) -> None:
         self._adjustment, self._grid, self._intervals = adjustment, grid, intervals
         self.ci_level, self.seed = adjustment.choices.ci_level, adjustment.choices.seed
+        self.unit_kind = adjustment.fit.unit_kind
         self._names = list(adjustment.quantities.names)
         self._adjusted = [method for method in grid if method.estimator != "naive"]
         self._rows = {method: adjustment.rows(method) for method in grid}
@@ -170,7 +173,8 @@ class AdjustedPosterior(Result):
     def influence(self, method: str | None = None, params: Params = None) -> pd.DataFrame:
         """Return each unit's influence: about the estimate with it, less that without it.
 
-        Rows are units, numbered from 1; where units are rows of the data, as those are.
+        Rows are units, numbered from 1; where units are rows of the data, as those are. In a
+        multilevel model they are the groups, numbered by their levels.
         """
         chosen = self._chosen(method)[0]
         if chosen.estimator == "naive":
@@ -178,14 +182,11 @@ class AdjustedPosterior(Result):
         columns = self._columns(params)
         with self._adjustment.fit.working():
             values = self._adjustment.influence(chosen, columns)
-        units = self._adjustment.fit.units
-        numbers = units.numbers if units else range(1, len(values) + 1)
-        return pd.DataFrame(
-            values, pd.Index(numbers, name="unit"), [self._names[k] for k in columns]
-        )
+        index = pd.Index(self._adjustment.fit.unit_numbers, name=self.unit_kind)
+        return pd.DataFrame(values, index, [self._names[k] for k in columns])
 
     def most_influential(self, count: int = 5, method: str | None = None) -> pd.DataFrame:
-        """Return the `count` units that move each quantity most, also in units of its SE."""
+        """Return the `count` units or groups that move each quantity most, also in its SEs."""
         influence, rows = self.influence(method), self._chosen(method)[1]
         values = influence.to_numpy()
         top = np.argsort(-np.abs(values), axis=0, kind="stable")[:count]
@@ -193,7 +194,7 @@ class AdjustedPosterior(Result):
         return pd.DataFrame(
             {
                 "param": np.repeat(self._names, len(top)),
-                "unit": influence.index.to_numpy()[top.T.ravel()],
+                self.unit_kind: influence.index.to_numpy()[top.T.ravel()],
                 "influence": moved.T.ravel(),
                 "in_se": (moved / np.where(se > 0, se, np.inf)).T.ravel(),
             }

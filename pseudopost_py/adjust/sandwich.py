@@ -69,7 +69,7 @@ class Sandwich:
         loss, factor = self.loss, self.evidence.scale.value
         frame, program = loss.frame, loss.units.program
         if name == "mcmc":
-            return Bread(covariance(self.fit.z), self.fit.middle)
+            return self._posterior_bread()
         refuse_random_effects(self.evidence.effects)
         if name == "hessian_mle":
             point, curvature = loss.optimum_from(self._start("opt"))
@@ -81,6 +81,12 @@ class Sandwich:
         else:
             point, curvature = frame.origin, frame.curvature(posterior, program, "log posterior")
         return Bread(np.linalg.inv(curvature), point)
+
+    def _posterior_bread(self) -> Bread:
+        return Bread(covariance(self.fit.z), self.fit.middle)
+
+    def _unit_scores(self, z: Floats) -> Floats:
+        return self.loss.scores(z)
 
     def _start(self, argument: str) -> Floats:
         """Return the user's start for this search, or `init`, or else the mean draw."""
@@ -94,7 +100,7 @@ class Sandwich:
         factor = self.evidence.scale.value
         if method.meat == "score":
             if method.bread not in self._scores:
-                self._scores[method.bread] = factor * self.loss.scores(
+                self._scores[method.bread] = factor * self._unit_scores(
                     self.bread(method.bread).point
                 )
             return Meat(self._scores[method.bread], kernel.meat(self._scores[method.bread]))
@@ -112,7 +118,7 @@ class Sandwich:
         meats = np.zeros((len(batches), z.shape[1], z.shape[1]))
         for meat, batch in zip(meats, batches, strict=True):
             for row in batch:
-                scores = factor * self.loss.scores(z[row])
+                scores = factor * self._unit_scores(z[row])
                 mean_scores += scores / len(rows)
                 meat += kernel.meat(scores) / len(batch)
         matrix = np.average(meats, axis=0, weights=[len(batch) for batch in batches])
@@ -159,7 +165,7 @@ def refuse_random_effects(effects: Sequence[str]) -> None:
         raise ComputationError(
             f"A Hessian over the random effects ({listing(effects)}) is not that of the "
             "marginal likelihood.",
-            f"Use {option('estimator', 'ij')}, with one marginal `log_lik` per group.",
+            f"Use {option('estimator', 'ij')}, or {option('bread', 'mcmc')}.",
         )
 
 

@@ -61,6 +61,45 @@ FAR_FEWER = 0.5
 PROPORTIONAL, BUCKETS_FOR_DISPERSION, FEWEST_BUCKETS = 0.85, 64, 10
 ORTHOGONAL = 1.2  # A dispersion is nearly uncorrelated with the rest: its most variance inflation.
 
+# Multilevel fits ----------------------------------------------------------------------------------
+# The groups' derivatives are taken at one draw in so many, up to the second number. That leaves
+# about 2% of Monte Carlo error in an SE, and costs under a tenth of the sampling.
+THINNING, MOST_DRAWS_USED = 4, 1000
+# The draws must leave room for the first number of control variates. If there are draws enough,
+# they leave room for the second, and one for each effect of the largest group.
+FEWEST_CONTROLS, USUAL_CONTROLS = 10, 60
+# Groups × parameters × draws. Past the first, 256 MB, only the draws that are needed are taken.
+FEW_DERIVATIVES, MOST_DERIVATIVES = 1 << 26, 1 << 29
+SCORE_STEP = 1e-4  # posterior sds; one-sided differences then lose about as much to curvature.
+# Effects that lie within no group may be this many for each unit. With more, each is fitted to a
+# few units, whose scores then understate their variance.
+MOST_CROSSING = 0.25
+NOTHING_ESTIMATED = 0.05  # With less of a variance from the groups, its df is in the thousands.
+# A Box-Cox transform changes its slope by a share between these two for each sd. The first is a
+# skewness of 0.3, and less may be noise. So many bisections find it to a hundredth of the second.
+LEAST_BENDING, MOST_BENDING, BISECTIONS = 0.1, 1.5, 7
+# Control variates are multiplied by this many coordinates, the variances first, and by the slopes
+# of this many Box-Cox transforms.
+MOST_MODIFIERS, MOST_BENT = 8, 3
+MOST_PROBES = 32  # Random directions among crossing effects; they give a trace to within a quarter.
+BENDABLE = 5  # A coordinate with a higher variance inflation factor is left as it is.
+# Each element gets its own power of a scale if there are this many draws for each. A scale is no
+# factor of a variable if products with it leave this share of its gradient's squares.
+DRAWS_PER_PRODUCT, NO_PRODUCT = 2, 0.5
+# If the fitted marginal information on a quantity has this relative Monte Carlo error, the
+# posterior has several modes or the effects' scatter was not taken up, and the SE is not used.
+ROUGH_MARGINAL = 0.25
+NOISY_MARGINAL = (
+    0.12  # Past this error, correcting by the gradient adds more noise than it removes.
+)
+NEAR_BOUND = 2.5  # posterior sds; a normal would put half a percent of its mass beyond the bound.
+# Replicate weights whose changes vary within groups by under the first share of their squares
+# were rounded, and by under the second were calibrated. Resampling within groups gives far more.
+ROUNDED_WEIGHTS, CALIBRATED = 1e-4, 0.1
+MOST_EFFECTS_SHOWN = (
+    100  # The default table leaves more effects out, so that it fits a few screens.
+)
+
 # Flags --------------------------------------------------------------------------------------------
 CLEAR = 3  # Monte Carlo errors; a guard acts only on what passes its limit by this many.
 # The prior decides a quantity if it supplies most of its precision, and clearly more than a little.

@@ -152,10 +152,13 @@ class Splitter:
             return False
         if route.padded and all(each.type.is_scalar for each in passed_to(call)):
             return False
-        # A density of a scalar, or of parameters alone, is one term unless it calls other
-        # densities.
+        # Unless it calls other densities, a density of a scalar is one term. So is one of
+        # parameters that uses arrays of data, which may be a likelihood, as `beta ~ loss(y)` is.
         outcome = call.children[0] if call.is_density else None
-        divisible = outcome is None or (outcome.type.rank and outcome.flow.values)
+        of_parameters_alone = not call.flow.data & self.rewriter.containers
+        divisible = outcome is None or (
+            outcome.type.rank and (outcome.flow.values or of_parameters_alone)
+        )
         return bool(divisible or len(call.flow.densities) > 1)
 
     def _inline(self, call: Node, route: Route) -> list[Line]:
@@ -220,9 +223,9 @@ class Splitter:
         name, arguments, vectorised = elementwise(call)
         outcome, bounds = arguments[0], limits or [Node("omitted")] * 2
         many = [each for each, over in zip(arguments, vectorised, strict=True) if over]
-        # Nothing needs the single terms of a prior, and splitting it would slow the compile.
-        is_prior = outcome.flow.parameters and not outcome.flow.values
-        by_element = bool(many) and (bool(limits) or (self.rewriter.fine and not is_prior))
+        # In `mu ~ normal(y, 1)` the left side cannot say which row a term is of.
+        is_reversed = outcome.flow.parameters and not (outcome.flow.values or any(vectorised[:1]))
+        by_element = bool(many) and (bool(limits) or (self.rewriter.fine and not is_reversed))
         site, probe = self._site(call, route, not by_element), Probe(self.rewriter, self.line)
         site.flow |= flow_of(bounds)
         read = probe.of(outcome)

@@ -3,8 +3,10 @@
 The methods reach Stan's evaluator only through the names here.
 """
 
+from pseudopost_py.model.all_terms import NoGroups
 from pseudopost_py.model.compiling import load_program
 from pseudopost_py.model.effects import Effects
+from pseudopost_py.model.groups import Groupings, Groups
 from pseudopost_py.model.loss import Loss
 from pseudopost_py.model.model import Model, ObservedLike
 from pseudopost_py.model.points import PointLike
@@ -18,9 +20,12 @@ __all__ = [
     "DataLike",
     "Effects",
     "Factor",
+    "Groupings",
+    "Groups",
     "Loss",
     "Model",
     "ModelLike",
+    "NoGroups",
     "ObservedLike",
     "PointLike",
     "Program",

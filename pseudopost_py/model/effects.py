@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pseudopost_py.language.flow import NameSet, flow_of, union
+from pseudopost_py.language.nodes import Node
 from pseudopost_py.language.outcomes import running
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.pointwise import Pointwise
-from pseudopost_py.model.thresholds import ELEMENTS_TRIED, FEWEST_UNITS, LOCAL_SHARE, PERTURBATION
+from pseudopost_py.model.thresholds import (
+    ELEMENTS_TRIED,
+    FEWEST_GROUPS,
+    FEWEST_PEOPLE,
+    FEWEST_UNITS,
+    LOCAL_SHARE,
+    PERTURBATION,
+    POPULATION_SPREAD,
+)
 from pseudopost_py.numerics.arrays import Bools
 from pseudopost_py.numerics.mcmc import spread_over
+from pseudopost_py.stan.target import Target
 
 if TYPE_CHECKING:
     from pseudopost_py.model.model import Model
@@ -47,28 +57,57 @@ class Effects:
         That is `a` in the centred `a ~ normal(mu, tau)`, and `z` in the non-centred `z ~
         std_normal()` if `tau * z` occurs.
         """
-        variables, found, standard = self.model.reading.variables, set[str](), set[str]()
-        for site in self.priors:
-            subjects = self._subjects(site)
-            if (site.flow.parameters & set(self.sizes)) - subjects:
-                found |= subjects
-            elif not site.flow.values - site.flow.counts:
-                standard |= {name for name in subjects if variables[name].is_unbounded}
+        centred = (self._subjects(site) for site in self.priors if self._has_hyperparameters(site))
+        found = frozenset(self.non_centred()).union(*centred)
+        return frozenset(name for name in found if self.sizes[name] > 1)
+
+    def _has_hyperparameters(self, site: Site) -> bool:
+        return bool((site.flow.parameters & set(self.sizes)) - self._subjects(site))
+
+    def non_centred(self) -> dict[str, NameSet]:
+        """Return the parameters that others multiply before use, each with those others."""
+        variables, found = self.model.reading.variables, dict[str, NameSet]()
+        standard = {
+            name
+            for site in self.priors
+            if not self._has_hyperparameters(site)
+            for name in self._subjects(site)
+            if variables[name].is_unbounded
+        }
         for node in running(self.model.reading.blocks):
             factors = [each.flow.parameters & set(self.sizes) for each in node.children[:2]]
             if node.name in _PRODUCTS and len(factors) == 2 and all(factors):
-                scaled = self._largest(standard & (factors[0] | factors[1]))
-                found |= scaled if (factors[0] | factors[1]) - scaled else set()
-        return frozenset(name for name in found if self.sizes[name] > 1)
+                scaled = standard & self._largest(both := factors[0] | factors[1])
+                for name in scaled if both - scaled else ():
+                    found[name] = found.get(name, frozenset()) | (both - scaled)
+        for name in self.sizes:
+            multiplier = variables[name].constraints.get("multiplier")
+            if multiplier and multiplier.flow.parameters:
+                found[name] = found.get(name, frozenset()) | multiplier.flow.parameters
+        return found
+
+    def _indexings(self) -> list[Node]:
+        """Return the expressions like `a[group]`, in which an array of data indexes a parameter."""
+        reading = self.model.reading
+        return [
+            node
+            for node in running(reading.blocks)
+            if node.kind == "index"
+            and node.children[0].flow.parameters
+            and flow_of(node.children[1:]).data & reading.containers
+        ]
 
     def indexed_by_data(self) -> NameSet:
-        """Return the parameters that an array of data indexes, as in `a[group]`."""
-        reading = self.model.reading
-        return flow_of(
-            node.children[0]
-            for node in running(reading.blocks)
-            if node.kind == "index" and flow_of(node.children[1:]).data & reading.containers
-        ).parameters
+        """Return the parameters that an array of data indexes."""
+        return flow_of(node.children[0] for node in self._indexings()).parameters
+
+    def indices(self, effects: Collection[str]) -> list[str]:
+        """Name the arrays of data that index the `effects`, or what is made from them."""
+        own = (
+            n for n in self._indexings() if not n.children[0].flow.parameters.isdisjoint(effects)
+        )
+        used = flow_of(each for node in own for each in node.children[1:]).data
+        return sorted(used & self.model.reading.containers)
 
     def _moves_few(self, name: str, units: Pointwise) -> bool:
         """Say whether most of a parameter's elements each move only a few units."""
@@ -112,6 +151,29 @@ class Effects:
         if len(shape) > 1:  # Along the shorter axes of a table lie items, and not units.
             lengths -= set(sorted(shape)[:-1]) - {max(shape)}
         return [name for name in self.sizes if name in local or lengths & set(names.shape(name))]
+
+    def fixed(self, effects: Collection[str]) -> list[str]:
+        """Name the other parameters that an index picks from, if they have enough levels."""
+        indexed = self.indexed_by_data().difference(effects)
+        return [n for n, size in self.sizes.items() if n in indexed and size >= FEWEST_GROUPS]
+
+    def of_a_known_population(self, others: Collection[str]) -> list[str]:
+        """Name the abilities of a Rasch model, as in `theta[person]` with `theta ~ std_normal()`.
+
+        The program writes them as it would fixed effects. They differ in that their prior has about
+        their own spread at the model's points, which must be draws. For a normal prior, the mean of
+        −(b − b̄) ∂ log p / ∂b over the elements is the ratio of the two variances. Beside
+        `others` that are random effects, fewer levels will do.
+        """
+        found, model, fewest = [], self.model, FEWEST_GROUPS if others else FEWEST_PEOPLE
+        for name in self.fixed(others):
+            if self.sizes[name] >= fewest and name in self._with_a_prior():
+                places = model.program.layout.unconstrained.variables[name]
+                prior = Target([model.term(self.densities_of([name]), jacobian=True)], free=places)
+                b, slopes = model.points[:, places], prior.gradient(model.points, strict=False)[1]
+                ratio = -np.mean((b - b.mean(axis=1, keepdims=True)) * slopes)
+                found += [name] if ratio > POPULATION_SPREAD else []
+        return found
 
     def conditioning(self, effects: Iterable[str]) -> list[str]:
         """Name those of `effects` that the likelihood is conditional on.

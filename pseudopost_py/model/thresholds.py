@@ -19,10 +19,24 @@ FEWEST_UNITS = 5
 """With fewer units than this, a parameter that is as long may be so by chance."""
 LOCAL_SHARE = 0.25
 """A group's effect moves at most this share of the units; a coefficient or a spline moves more."""
+FEWEST_PEOPLE = 30
+"""With a fixed prior, fewer levels are categories, whose effects are wanted one by one."""
+POPULATION_SPREAD = 0.5
+"""A population's effects have all of its variance. Fixed ones have far less than their prior's."""
 ELEMENTS_TRIED = 7
 """Elements of a parameter that are perturbed: enough for a median, at one evaluation each."""
 PERTURBATION = 0.01
 """An unconstrained step that is far above rounding error, and unlikely to leave the support."""
+
+# Groups
+FEWEST_GROUPS = 8
+"""Fewer levels show too little of their own variance, so the model's is kept for them."""
+NEARLY_NESTED = 0.5
+"""Two effects are nested if together they leave this share of the coarser one's groups."""
+MOST_EFFECTS_IN_A_TERM = 32
+"""A term of more elements of one parameter ties them together, as a Gaussian process does."""
+SPARSITY_POINTS = 2
+"""A branch may hide a dependence at one point. Each further point costs as much again."""
 
 # Programs that standardise their data
 FEWEST_ROWS = 3

@@ -80,12 +80,21 @@ class Traced:
         emissions = self.replay(numbered({})).emissions
         each = [emissions[step].unsplit for step in self._entries[:, 1].tolist()]
         weights = [1 if count is None else count for count in each]
-        return np.bincount(self._entries[:, 0], weights, len(self.rewrite.sites)).astype(int)
+        return np.bincount(self.sites, weights, len(self.rewrite.sites)).astype(int)
+
+    @property
+    def sites(self) -> Ints:
+        """The site of each of the run's terms."""
+        return self._entries[:, 0]
+
+    def listed(self, sites: Bools) -> Ints:
+        """Return those of the run's terms that the evaluator lists when it splits `sites`."""
+        switches = np.array([site.switch for site in self.rewrite.sites])
+        return np.flatnonzero(np.isin(switches, switches[sites])[self.sites])
 
     def terms(self, replay: Replay, sites: Bools) -> tuple[Terms, int]:
         """Return the terms of `sites`, and how many the evaluator lists when it splits those."""
-        switches = np.array([site.switch for site in self.rewrite.sites])
-        listed = self._entries[np.isin(switches, switches[sites])[self._entries[:, 0]]]
+        listed = self._entries[self.listed(sites)]
         position = np.flatnonzero(sites[listed[:, 0]])
         site, step, index = listed[position].T
         steps, emission = np.unique(step, return_inverse=True)

@@ -12,6 +12,7 @@ from pseudopost_py.model.cells import OutcomeSample, numbered
 from pseudopost_py.model.placement import Placement
 from pseudopost_py.model.traced import ADD_LOG_LIK, NoUnits, Traced
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.sparsity import components
 from pseudopost_py.stan.program import Fold
 
 
@@ -117,12 +118,7 @@ def _shares(placement: Placement, used: Ints) -> tuple[Ints, Ints, Floats]:
 
 
 def _components(count: int, links: Sequence[tuple[Ints, Ints]]) -> Ints:
-    """Label each node with one node of its connected component."""
+    """Label each node with the number of its connected component."""
     if not links:
         return np.arange(count)
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    ends = tuple(map(np.concatenate, zip(*links, strict=True)))
-    labels = connected_components(coo_array((np.ones(len(ends[0])), ends), (count, count)))[1]
-    return np.unique(labels, return_index=True)[1][labels]
+    return components(count, *map(np.concatenate, zip(*links, strict=True)))

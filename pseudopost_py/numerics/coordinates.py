@@ -60,6 +60,13 @@ def _shape(scores: Floats) -> tuple[Floats, Floats]:
     return skewness, kurtosis
 
 
+def have_two_modes(values: Floats) -> Bools:
+    """Say which columns lie nearly at two points, as they do if a sign switches between chains."""
+    skewness, kurtosis = _shape(standardised(values))
+    two: Bools = kurtosis - skewness**2 < _TWO_MODES
+    return two
+
+
 def _jarque_bera(skewness: Floats, kurtosis: Floats) -> Floats:
     statistic: Floats = skewness**2 / 6 + (kurtosis - 3) ** 2 / 24
     return statistic
@@ -85,7 +92,7 @@ def _are_functions(z: Floats, unexplained: Floats) -> Bools:
     statistic = _jarque_bera(skewness, kurtosis)
     odd = statistic > _FAR_FROM_NORMAL
     found: Bools = (odd & (unexplained < _SLIGHT)) | (statistic > _NO_VARIANCE)
-    found |= kurtosis - skewness**2 < _TWO_MODES
+    found |= have_two_modes(z)
     count = len(z)
     # A sum of many squares looks normal, but goes with the squared radius.
     radius = np.einsum("sd,sd->s", z, z)

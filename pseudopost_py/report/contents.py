@@ -113,8 +113,9 @@ def _close_ups(result: AdjustedPosterior, names: list[str]) -> Figures:
     }
     return Figures(
         "Densities and influence",
-        f"For the quantities whose SE changed most. A unit's influence, by {result.label()}, is "
-        "about how far the estimate would fall without it; the five largest are numbered.",
+        f"For the quantities whose SE changed most. A {result.unit_kind}'s influence, by "
+        f"{result.label()}, is about how far the estimate would fall without it; the five largest "
+        "are numbered.",
         [
             image(partial(plot, result, n), f"{kind} {n}")
             for n in names

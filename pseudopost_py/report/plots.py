@@ -193,7 +193,7 @@ def plot_influence(
     labels: Sequence[object] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Plot how far each unit moves the estimate of one scalar, in adjusted SEs.
+    """Plot how far each unit or group moves the estimate of one scalar, in adjusted SEs.
 
     Parameters
     ----------
@@ -216,9 +216,10 @@ def plot_influence(
     moved = result.influence(label, name)[name] / (row["se"].iloc[0] or np.inf)
     names = list(moved.index if labels is None else labels)
     if len(names) != len(moved):
-        raise InputError(f"`labels` has {len(names)} names, but there are {len(moved)} units.")
+        there = f"{len(moved)} {result.unit_kind}s"
+        raise InputError(f"`labels` has {len(names)} names, but there are {there}.")
     units, values = moved.index.to_numpy(), moved.to_numpy()
-    ax = prepared(ax, "Unit", f"Influence on {short(name)}, in SEs")
+    ax = prepared(ax, result.unit_kind.capitalize(), f"Influence on {short(name)}, in SEs")
     colour, many = styles(result)[label]["color"], len(units) > _MANY_UNITS
     ax.axhline(0, color="0.75", linewidth=0.8)
     ax.scatter(units, values, 3 if many else 9, colour, alpha=0.7, linewidths=0, rasterized=many)

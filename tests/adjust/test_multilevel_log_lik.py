@@ -1,4 +1,4 @@
-"""Multilevel models, against the marginal normal-normal model."""
+"""Multilevel fits that have a `log_lik`, against the marginal normal-normal model."""
 
 import tracemalloc
 from functools import cache
@@ -25,8 +25,8 @@ def case(J, m, tau, form, kind):
     return fitted("multilevel", data, draws=2000 if J < 1000 else 1000, seed=2)
 
 
-def marginal_se(J, m, tau):
-    return case(J, m, tau, 0, MARGINAL).adjust(GLOBALS)["se"].to_numpy()
+def marginal_se(J, m, tau, **options):
+    return case(J, m, tau, 0, MARGINAL).adjust(GLOBALS, **options)["se"].to_numpy()
 
 
 @both_ways
@@ -48,8 +48,7 @@ def test_a_log_lik_per_group_gives_the_marginal_ses(size, form, kind, with_model
     assert keeps_spread(rows[3:])
 
 
-@both_ways
-@pytest.mark.parametrize(
+conditional = pytest.mark.parametrize(
     ("size", "form", "kind"),
     [
         ((50, 20, 1.0), CENTRED, BY_GROUP),
@@ -61,12 +60,26 @@ def test_a_log_lik_per_group_gives_the_marginal_ses(size, form, kind, with_model
         ((2000, 5, 1.0), CENTRED, BY_GROUP),
     ],
 )
-def test_a_conditional_log_lik_is_flagged(size, form, kind, with_model):
-    J, m, _ = size
-    clusters = pp.Cluster(np.repeat(np.arange(J), m)) if kind == BY_OBSERVATION else None
-    with pytest.warns(pp.PseudopostWarning, match="conditional.*marginal log-likelihood"):
-        rows = case(*size, form, kind).adjust(GLOBALS, with_model, dependence=clusters)
+
+
+def by_group(size, kind):
+    return pp.Cluster(np.repeat(np.arange(size[0]), size[1])) if kind == BY_OBSERVATION else None
+
+
+@conditional
+def test_without_a_model_a_conditional_log_lik_is_flagged(size, form, kind):
+    with pytest.warns(pp.PseudopostWarning, match="conditional.*Pass `model=`"):
+        rows = case(*size, form, kind).adjust(GLOBALS, False, dependence=by_group(size, kind))
     assert keeps_spread(rows)
+
+
+@conditional
+def test_with_a_model_a_conditional_log_lik_is_no_obstacle(size, form, kind):
+    options = {"correction": "CR1", "dependence": by_group(size, kind)}
+    rows = case(*size, form, kind).adjust(GLOBALS, **options)
+    sound = (rows["flag"] == "").to_numpy()
+    assert sound[0] and sound[2] and (sound[1] or rows["flag"].iloc[1] == "near its bound")
+    assert within_error(rows[sound], marginal_se(*size, correction="CR1")[sound], slack=0.04)
 
 
 @pytest.mark.parametrize(("kind", "flagged"), [(BY_GROUP, True), (WITH_DENSITY, False)])

@@ -60,7 +60,7 @@ def test_example(run):
 def test_a_closed_pipe_is_quiet(spawn):
     reader, writer = os.pipe()
     os.close(reader)
-    process = spawn("adjust", "out", stdout=writer)
+    process = spawn("adjust", "out", "--quiet", stdout=writer)
     os.close(writer)
     assert (process.communicate()[1], process.returncode) == ("", 141)
 

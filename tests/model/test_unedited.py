@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from fits import fitted, keeps_spread, ols, within_error
+from fits import fitted, ols, within_error
 from model.forms import DATA, PROGRAMS
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -273,8 +273,8 @@ def test_standardising_is_refused_wherever_it_is_written(form, rows):
 def test_random_effects_are_found_and_their_density_is_not_power_scaled(form):
     data = grouped(form)
     given, fit = {"model": hierarchy(), "data": data}, hierarchy().sample(data, **QUIET)
-    with pytest.warns(pp.PseudopostWarning, match="conditional on the random effects z"):
-        assert keeps_spread(pp.adjust_pseudo_posterior(fit, **given))
+    table = pp.adjust_pseudo_posterior(fit, "mu", **given)
+    assert "z were integrated out of 20 groups" in " ".join(table.attrs["notes"])
     prior = stats.norm.logpdf([fit.mu, fit.b]).sum(axis=0) + stats.lognorm.logpdf(fit.tau, 0.3)
     expected = np.cov(fit.mu, prior, ddof=0)[0, 1] / fit.mu.std()
     assert pp.power_sensitivity(fit, "mu", **given).prior_mean[0] == pytest.approx(

@@ -1,0 +1,1 @@
+"""Multilevel fits, adjusted as fits of their groups' marginal likelihoods. See docs/methods.md."""

@@ -34,6 +34,9 @@ OBSERVED = {
     "lsat_model": "r",
 }
 PEOPLE_ALONG = {"bones_model": 0, "irt_2pl": 1, "lsat_model": 1}
+CLUSTERED = {
+    "bones_model"
+}  # The others' abilities are random effects, which make the people groups.
 SECONDS, ITERATIONS = 60, 2000
 FEWEST_STEPS = 31  # Large models take at least this many gradients an iteration.
 
@@ -76,15 +79,25 @@ def relative_gap(model, sampler, data, folder):
 
 
 def adjusting(sampler, data, options, folder):
-    """Return the seconds that sampling takes, adjusting's share of them, and the table."""
+    """Return the seconds that sampling takes, adjusting's share of them, and the result."""
     start = time.perf_counter()
     settings = {"chains": 2, "seed": 1, "show_progress": False, "timeout": SECONDS}
     fit = sampler.sample(str(data), output_dir=folder / "draws", **settings)
     sampling = time.perf_counter() - start
     read.cache_clear()  # The program is read anew, as on a user's first call.
     start = time.perf_counter()
-    table = pp.adjust_pseudo_posterior(fit, model=sampler, data=data, **options)
-    return sampling, (time.perf_counter() - start) / sampling, table
+    post = pp.PseudoPosterior(fit, model=sampler, data=data, observed=options.get("observed"))
+    result = post.adjust(dependence=options.get("dependence"))
+    return sampling, (time.perf_counter() - start) / sampling, result
+
+
+def of_groups(result):
+    """For a multilevel program: its groups, and the least ratio of an SE to the posterior sd."""
+    if result.unit_kind != "group":
+        return {}
+    table = result.table
+    groups = len(result.influence(params=table.param[0]))
+    return {"groups": str(groups), "least": (table.se / table.naive_se).min()}
 
 
 def study(name, file, data, folder):
@@ -106,18 +119,20 @@ def study(name, file, data, folder):
             lambda: Target([Term(model.program)]).gradient(model.points[:1]), repeats=3
         )
     row["units"] = shape[PEOPLE_ALONG.get(name, 0)]
-    if name in PEOPLE_ALONG:
+    if name in CLUSTERED:
         options["dependence"] = pp.Cluster(np.arange(row["units"]))
     row["arguments"] = ", ".join(options)
     try:
         if gradient * FEWEST_STEPS * ITERATIONS > SECONDS:
             raise TimeoutError
-        sampling, share, table = adjusting(sampler, data, options, folder)
+        sampling, share, result = adjusting(sampler, data, options, folder)
     except TimeoutError:
         return row | {"remark": "samples too slowly"}
     except (pp.PseudopostError, RuntimeError) as error:
         return row | {"remark": f"failed: {error}"[:300]}
-    return row | {"sampling": sampling, "share": share, "flagged": (table.flag != "").mean()}
+    flags = result.table.flag[~result.table.flag.str.startswith("random effect")]
+    flagged = (flags != "").mean()
+    return row | {"sampling": sampling, "share": share, "flagged": flagged} | of_groups(result)
 
 
 def main(wanted):
@@ -127,12 +142,18 @@ def main(wanted):
             with tempfile.TemporaryDirectory() as folder:
                 rows.append(study(name, file, data, Path(folder)))
             print(rows[-1], file=sys.stderr, flush=True)
-    columns = ["program", "outcome", "units", "arguments", "sampling", "share", "flagged", "remark"]
+    show(rows)
+
+
+def show(rows):
+    columns = ["program", "outcome", "units", "groups", "arguments", "sampling", "share"]
+    columns += ["flagged", "least", "remark"]
     table = pd.DataFrame(rows, columns=[*columns, "gap"])
     shown = table[columns].assign(
         sampling=table.sampling.map("{:.1f} s".format, "ignore"),
         share=table.share.map("{:.0%}".format, "ignore"),
         flagged=table.flagged.map("{:.0%}".format, "ignore"),
+        least=table.least.map("{:.2f}".format, "ignore"),
     )
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for cells in shown.fillna("").astype(str).to_numpy():

@@ -1,7 +1,7 @@
 """Multilevel models: coverage of 90% intervals, the honesty of `mcse`, and the cost.
 
 python benchmarks/multilevel.py coverage [replications] [design ...]
-python benchmarks/multilevel.py seeds [seeds]
+python benchmarks/multilevel.py seeds [seeds] [design ...]
 python benchmarks/multilevel.py cost [groups ...]
 """
 
@@ -79,7 +79,7 @@ def adjusted(model, data, seed, **sampler):
         return pp.adjust_pseudo_posterior(fit, estimator=["naive", "ij"], model=model, data=data)
 
 
-def coverage(model, replications="500", *designs):
+def coverage(model, replications="400", *designs):
     for design in designs or DESIGNS:
         tables = [
             adjusted(
@@ -100,21 +100,17 @@ def coverage(model, replications="500", *designs):
         print(design, (100 * summary).round(1), sep="\n", flush=True)
 
 
-def seeds(model, count="60"):
-    for design, simulate in DESIGNS.items():
-        data = simulate(np.random.default_rng(0))
+def seeds(model, count="50", *designs):
+    for design in designs or DESIGNS:
+        data = DESIGNS[design](np.random.default_rng(0))
         rows = pd.concat(
             adjusted(model, data, seed, chains=2, iter_warmup=300) for seed in range(int(count))
         )
         rows = rows[(rows["method"] == "ij.quant") & ~rows["flag"].str.startswith("random")]
-        spread = rows.groupby("param", sort=False).agg(
-            spread=("se", "std"), mcse=("mcse", "mean"), se=("se", "mean")
-        )
-        ratios = {
-            "spread / mcse": spread["spread"] / spread["mcse"],
-            "mcse / se": spread["mcse"] / spread["se"],
-        }
-        print(design, pd.DataFrame(ratios).T.round(3), sep="\n", flush=True)
+        each = rows.groupby(["param", "flag"], sort=False)
+        se, mcse = each["se"], each["mcse"].mean()
+        table = {"runs": se.size(), "spread / mcse": se.std() / mcse, "mcse / se": mcse / se.mean()}
+        print(design, pd.DataFrame(table).round(3), sep="\n", flush=True)
 
 
 def cost(model, *sizes):

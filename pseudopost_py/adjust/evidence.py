@@ -216,7 +216,14 @@ class Evidence(ABC):
 
 
 class FromProgram(Evidence):
-    """What the program says. The first question about it refuses a model that was not fitted."""
+    """What the program says. The first question about it refuses a model that was not fitted.
+
+    Without `populations`, effects whose prior is fixed are taken as fixed effects.
+    """
+
+    def __init__(self, fit: Fit, lik_scale: float | None, *, populations: bool = True) -> None:
+        super().__init__(fit, lik_scale)
+        self.populations = populations
 
     @cached_property
     def scale(self) -> Scale:
@@ -240,7 +247,9 @@ class FromProgram(Evidence):
         fit, model = self.fit, self.fit.model
         effects, integrated = Effects(model), model.agreement.integrated
         random = effects.random(fit.units, fit.log_lik.shape)
-        names = tuple(dict.fromkeys([*random, *effects.of_a_known_population(random), *integrated]))
+        if fit.units and self.populations:
+            random += effects.of_a_known_population(fit.units, random)
+        names = tuple(dict.fromkeys([*random, *integrated]))
         conditional = (name for name in effects.conditioning(names) if name not in integrated)
         return names, tuple(conditional)
 

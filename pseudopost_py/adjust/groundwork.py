@@ -25,7 +25,7 @@ class Groundwork:
     def __init__(
         self, fit: Fit, lik_scale: float | None, starts: dict[str, PointLike | None]
     ) -> None:
-        self.fit, self.evidence = fit, evidence_for(fit, lik_scale)
+        self.fit, self.evidence, self._starts = fit, evidence_for(fit, lik_scale), starts
         self._by_unit = Jackknife(self.evidence), Sandwich(self.evidence, starts)
         self._by_group: dict[tuple[tuple[str, ...], int], tuple[Jackknife, Sandwich]] = {}
 
@@ -43,7 +43,17 @@ class Groundwork:
                 return Estimators(*self._integrated(groups), choices)
         except (NoGroups, NoUnits) as reason:
             evidence.not_integrated = reason.cause
+        except CutsGroups:
+            # A program cannot tell a known population from fixed effects, but such a design does.
+            if self._as_fixed[0].evidence.effects:
+                raise
+            return Estimators(*self._as_fixed, choices)
         return self.by_unit(choices)
+
+    @cached_property
+    def _as_fixed(self) -> tuple[Jackknife, Sandwich]:
+        evidence = FromProgram(self.fit, self.evidence.lik_scale, populations=False)
+        return Jackknife(evidence), Sandwich(evidence, self._starts)
 
     @cached_property
     def _groupings(self) -> Groupings:

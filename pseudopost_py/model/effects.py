@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pseudopost_py.model.model import Model
 
 _PRODUCTS = ("*", ".*", "fma", "diag_pre_multiply", "diag_post_multiply", "dot_product")
+_JOINS = ("append_row", "append_col", "append_array")
 
 
 class Effects:
@@ -62,7 +63,10 @@ class Effects:
         return frozenset(name for name in found if self.sizes[name] > 1)
 
     def _has_hyperparameters(self, site: Site) -> bool:
-        return bool((site.flow.parameters & set(self.sizes)) - self._subjects(site))
+        """Say whether a prior involves other parameters, not only as `append_row(a, b)` does."""
+        joined = (each.children[0] for each in site.densities)
+        beside = flow_of(left for left in joined if left.name in _JOINS).parameters
+        return bool((site.flow.parameters & set(self.sizes)) - self._subjects(site) - beside)
 
     def non_centred(self) -> dict[str, NameSet]:
         """Return the parameters that others multiply before use, each with those others."""
@@ -98,8 +102,12 @@ class Effects:
         ]
 
     def indexed_by_data(self) -> NameSet:
-        """Return the parameters that an array of data indexes."""
-        return flow_of(node.children[0] for node in self._indexings()).parameters
+        """Return the parameters that an array of data indexes.
+
+        Of those that make up `r` in `r[group]`, that is the largest: the effects, not their sds.
+        """
+        made_of = (node.children[0].flow.parameters for node in self._indexings())
+        return frozenset().union(*map(self._largest, made_of))
 
     def indices(self, effects: Collection[str]) -> list[str]:
         """Name the arrays of data that index the `effects`, or what is made from them."""
@@ -157,7 +165,7 @@ class Effects:
         indexed = self.indexed_by_data().difference(effects)
         return [n for n, size in self.sizes.items() if n in indexed and size >= FEWEST_GROUPS]
 
-    def of_a_known_population(self, others: Collection[str]) -> list[str]:
+    def of_a_known_population(self, units: Pointwise, others: Collection[str]) -> list[str]:
         """Name the abilities of a Rasch model, as in `theta[person]` with `theta ~ std_normal()`.
 
         The program writes them as it would fixed effects. They differ in that their prior has about
@@ -167,7 +175,8 @@ class Effects:
         """
         found, model, fewest = [], self.model, FEWEST_GROUPS if others else FEWEST_PEOPLE
         for name in self.fixed(others):
-            if self.sizes[name] >= fewest and name in self._with_a_prior():
+            modelled = self.sizes[name] >= fewest and name in self._with_a_prior()
+            if modelled and self._moves_few(name, units):
                 places = model.program.layout.unconstrained.variables[name]
                 prior = Target([model.term(self.densities_of([name]), jacobian=True)], free=places)
                 b, slopes = model.points[:, places], prior.gradient(model.points, strict=False)[1]

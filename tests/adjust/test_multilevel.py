@@ -109,6 +109,8 @@ def test_one_effect_for_each_unit_against_quadrature():
 def test_effects_with_a_known_population_are_random_and_dummies_are_not():
     rows = cr1_rows(case(FIXED), ["beta", "sigma"])
     assert within_error(rows, cr1(exact_influences(case(FIXED)))[:4], QUADRATIC)
+    across = case(FIXED).adjust("beta", dependence=pp.Cluster(np.arange(320) // 2))
+    assert "random effect" not in said(across)
     dummies = fitted("mixed", mixed_data(X[:, 1:2] * [1, 0], Y, GROUP, FIXED, fixed_sd=10))
     rows = dummies.adjust(["beta[1]", "fixed"])
     assert "random effect" not in said(rows) + "".join(rows["flag"])

@@ -100,6 +100,12 @@ def test_a_marginal_log_lik_is_sound_whatever_other_columns_the_fit_has(others):
     assert within_error(rows, marginal_se(50, 20, 1.0)[:1], slack=0.02)
 
 
+def test_a_design_is_for_the_entries_of_a_log_lik_by_group():
+    for design in pp.Cluster(np.arange(50) // 2), pp.HAC(lag=2):
+        rows = case(50, 20, 1.0, CENTRED, MARGINAL).adjust(GLOBALS, dependence=design)
+        assert within_error(rows, marginal_se(50, 20, 1.0, dependence=design), slack=0.03)
+
+
 def test_hessian_breads_refuse_random_effects():
     with pytest.raises(pp.ComputationError, match=r"random effects \(raw\)"):
         case(50, 20, 1.0, CENTRED, MARGINAL).adjust(estimator="sandwich", bread="hessian_map")

@@ -40,7 +40,7 @@ def group_kernel(
     if dependence is None or isinstance(dependence, Frequency):
         # Counts within a group only weight its terms.
         kernel = Cluster(np.arange(groups.count)).kernel(groups.count)
-        return replace(kernel, description=f"{groups.count} independent groups")
+        return replace(kernel, description="independent groups")
     try:
         kernel = kernel_for(_with_psus(dependence, groups, units), units.shape, units.name, units)
     except InputError as refusal:

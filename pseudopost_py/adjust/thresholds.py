@@ -63,7 +63,7 @@ ORTHOGONAL = 1.2  # A dispersion is nearly uncorrelated with the rest: its most 
 
 # Multilevel fits ----------------------------------------------------------------------------------
 # The groups' derivatives are taken at one draw in so many, up to the second number. That leaves
-# about 2% of Monte Carlo error in an SE, and costs under a tenth of the sampling.
+# 1 or 2% of Monte Carlo error in an SE, and costs about a tenth of the sampling.
 THINNING, MOST_DRAWS_USED = 4, 1000
 # The draws must leave room for the first number of control variates. If there are draws enough,
 # they leave room for the second, and one for each effect of the largest group.
@@ -87,18 +87,14 @@ BENDABLE = 5  # A coordinate with a higher variance inflation factor is left as 
 # factor of a variable if products with it leave this share of its gradient's squares.
 DRAWS_PER_PRODUCT, NO_PRODUCT = 2, 0.5
 # If the fitted marginal information on a quantity has this relative Monte Carlo error, the
-# posterior has several modes or the effects' scatter was not taken up, and the SE is not used.
+# quadratic does not fit or the effects' scatter was not taken up, and the SE is not used.
 ROUGH_MARGINAL = 0.25
-NOISY_MARGINAL = (
-    0.12  # Past this error, correcting by the gradient adds more noise than it removes.
-)
+NOISY_MARGINAL = 0.12  # Past this, the gradient correction adds more noise than it removes.
 NEAR_BOUND = 2.5  # posterior sds; a normal would put half a percent of its mass beyond the bound.
 # Replicate weights whose changes vary within groups by under the first share of their squares
 # were rounded, and by under the second were calibrated. Resampling within groups gives far more.
 ROUNDED_WEIGHTS, CALIBRATED = 1e-4, 0.1
-MOST_EFFECTS_SHOWN = (
-    100  # The default table leaves more effects out, so that it fits a few screens.
-)
+MOST_EFFECTS_SHOWN = 100  # The default table leaves out more, so that it fits a few screens.
 
 # Flags --------------------------------------------------------------------------------------------
 CLEAR = 3  # Monte Carlo errors; a guard acts only on what passes its limit by this many.

@@ -60,9 +60,8 @@ class MarginalFit(Fit):
         along_y = marginal.likelihood.total_gradient(coordinates.y)
         along_y += marginal.at_all_draws(marginal.likelihood.residuals)
         prior = self.prior.total_gradient(self.z) + marginal.at_all_draws(self.prior.residuals)
-        return coordinates.pulled_back(self.theta, along_y) + prior @ np.linalg.inv(
-            self.frame.basis
-        )
+        likelihood = coordinates.pulled_back(self.theta, along_y)
+        return likelihood + prior @ np.linalg.inv(self.frame.basis)
 
     @cached_property
     def prior(self) -> Quadratics:

@@ -24,7 +24,7 @@ wheel-test: .venv/.dev
 benchmarks: .venv/.dev
 	$(BIN)/pseudopost install-cmdstan
 	set -e; for name in adjust ij_error reading scaling terms cut updating; do $(BIN)/python benchmarks/$$name.py; done
-	$(BIN)/python benchmarks/multilevel.py cost
+	set -e; for study in cost growth; do $(BIN)/python benchmarks/multilevel.py $$study; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

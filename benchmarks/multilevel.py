@@ -3,6 +3,7 @@
 python benchmarks/multilevel.py coverage [replications] [design ...]
 python benchmarks/multilevel.py seeds [seeds] [design ...]
 python benchmarks/multilevel.py cost [groups ...]
+python benchmarks/multilevel.py growth [groups ...]
 """
 
 import sys
@@ -10,6 +11,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import cmdstanpy
@@ -113,29 +115,55 @@ def seeds(model, count="50", *designs):
         print(design, pd.DataFrame(table).round(3), sep="\n", flush=True)
 
 
+def seconds(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
 def cost(model, *sizes):
-    print("groups  sampling  adjusting  share  peak memory")
-    for groups in map(int, sizes or (200, 2000, 20_000)):
+    for groups in map(int, sizes or [2000]):
         data = slopes(np.random.default_rng(0), groups, (3, 8))
         with tempfile.TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            fit = model.sample(data, chains=2, seed=1, output_dir=folder, show_progress=False)
-            sampled = time.perf_counter()
-            pp.adjust_pseudo_posterior(fit, model=model, data=data, progress=False)
-            sampling, adjusting = sampled - start, time.perf_counter() - sampled
-            tracemalloc.start()
-            pp.adjust_pseudo_posterior(fit, model=model, data=data, progress=False)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-        share = adjusting / sampling
-        print(
-            f"{groups:6} {sampling:7.1f} s {adjusting:8.2f} s {share:6.0%} {peak / 1e6:9.0f} MB",
-            flush=True,
+            settings = {"chains": 2, "seed": 1, "output_dir": folder, "show_progress": False}
+            fit, sampling = seconds(partial(model.sample, data, **settings))
+            _, adjusting = seconds(partial(pp.adjust_pseudo_posterior, fit, model=model, data=data))
+        print(f"{groups} groups: {adjusting:.1f} s, {adjusting / sampling:.0%} of {sampling:.0f} s")
+
+
+def gibbs(data, rng, count=2000, warmup=100):
+    """Draws of the normal model, much sooner than NUTS gives them. Its weak priors are ignored."""
+    X, y, group = data["X"], data["y"], data["group"] - 1
+    sizes, solver, root = np.bincount(group), np.linalg.pinv(X), np.linalg.inv(np.linalg.qr(X)[1])
+    effects, sigma, tau, kept = np.zeros(len(sizes)), 1.0, 1.0, []
+    for _ in range(warmup + count):
+        beta = solver @ (y - effects[group]) + sigma * root @ rng.normal(size=3)
+        residuals, precision = y - X @ beta, sizes / sigma**2 + 1 / tau**2
+        means = np.bincount(group, residuals) / sigma**2 / precision
+        effects = rng.normal(means, precision**-0.5)
+        sigma, tau = (
+            np.sqrt(each @ each / rng.chisquare(len(each) - 1))
+            for each in (residuals - effects[group], effects)
         )
+        kept.append((beta, [sigma], tau, effects / tau))
+    columns = map(np.array, zip(*kept[warmup:], strict=True))
+    return dict(zip(["beta", "sigma", "tau", "z"], columns, strict=True))
+
+
+def growth(model, *sizes):
+    for groups in map(int, sizes or (2000, 20_000)):
+        data = slopes(rng := np.random.default_rng(0), groups, (3, 8))
+        adjust = partial(pp.adjust_pseudo_posterior, gibbs(data, rng), model=model, data=data)
+        table, adjusting = seconds(adjust)
+        tracemalloc.start()
+        adjust()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        flagged = (table["flag"] != "").sum()
+        print(f"{groups} groups: {adjusting:.1f} s, {peak / 1e6:.0f} MB, {flagged} rows flagged")
 
 
 if __name__ == "__main__":
     cmdstanpy.disable_logging()
     warnings.simplefilter("ignore", pp.PseudopostWarning)
-    study = {"coverage": coverage, "seeds": seeds, "cost": cost}[sys.argv[1]]
+    study = {"coverage": coverage, "seeds": seeds, "cost": cost, "growth": growth}[sys.argv[1]]
     study(pp.compile_model(PROGRAM), *sys.argv[2:])

@@ -12,7 +12,7 @@ from pseudopost_py.modular.thresholds import MOST_MODES, NEGLIGIBLE_MODE, SAME_M
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.numerics.newton import Modes
-from pseudopost_py.numerics.regression import standardised
+from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Density, Sampler
 
@@ -24,18 +24,6 @@ def distances(points: Floats, to: Floats) -> Floats:
     a, b = ((x - centre)[:, varies] / spread[varies] for x in (points, to))
     squares: Floats = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
     return squares
-
-
-def spread_out(phi: Floats, count: int) -> Ints:
-    """Choose rows by farthest-point sampling: from a central one."""
-    scaled = standardised(phi) if len(phi) > 1 else 0 * phi
-    lengths = (scaled**2).sum(axis=1)
-    chosen, gaps = [int(lengths.argmin())], np.full(len(phi), np.inf)
-    while len(chosen) < min(count, len(phi)):
-        gaps = np.minimum(gaps, lengths + lengths[chosen[-1]] - 2 * scaled @ scaled[chosen[-1]])
-        gaps[chosen] = -np.inf
-        chosen.append(int(gaps.argmax()))
-    return np.array(chosen)
 
 
 class Anchors(NamedTuple):

@@ -7,13 +7,14 @@ import numpy as np
 from pseudopost_py.errors import ComputationError, option
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.chains import ShortChains
-from pseudopost_py.modular.modes import Anchors, find_anchors, spread_out
+from pseudopost_py.modular.modes import Anchors, find_anchors
 from pseudopost_py.modular.pilot import pilot_from_modes, pilot_from_scratch
 from pseudopost_py.modular.weighing import Weighed
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.convergence import Convergence
 from pseudopost_py.numerics.mcmc import robust_spread
 from pseudopost_py.numerics.proposals import Proposal, resampling_bias
+from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Density, Sampler
 from pseudopost_py.sampling.improper import check_tails

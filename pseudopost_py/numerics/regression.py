@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 
 
 def standardised(values: Floats) -> Floats:
@@ -43,3 +43,15 @@ class Span:
         explained = np.sum((self._root.T @ (self._features.T @ standardised(y))) ** 2, axis=0)
         adjusted: Floats = 1 - (len(y) - 1 - explained) / max(1, self.residual_df)
         return adjusted
+
+
+def spread_out(points: Floats, count: int) -> Ints:
+    """Choose rows that lie far apart, by farthest-point sampling from a central one."""
+    scaled = standardised(points) if len(points) > 1 else 0 * points
+    lengths = (scaled**2).sum(axis=1)
+    chosen, gaps = [int(lengths.argmin())], np.full(len(points), np.inf)
+    while len(chosen) < min(count, len(points)):
+        gaps = np.minimum(gaps, lengths + lengths[chosen[-1]] - 2 * scaled @ scaled[chosen[-1]])
+        gaps[chosen] = -np.inf
+        chosen.append(int(gaps.argmax()))
+    return np.array(chosen)

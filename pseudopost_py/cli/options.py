@@ -119,7 +119,7 @@ def update(parser: ArgumentParser) -> None:
     add("--all-data", metavar="JSON", help="what it should have seen; needs --data")
     add("--new-data", metavar="JSON", help="or the new batch alone")
     add("--shared", action=Listed, metavar="NAME", help="the global parameters, for new groups")
-    add("--method", help="auto (default), psis, smc, normal, refit")
+    add("--method", help="auto (default), psis, importance, refit, smc, normal")
     add("--family", help="of the parametric prior: normal (default), t")
     add("--df", type=float, metavar="X", help="the t prior's degrees of freedom")
     _reading(parser)

@@ -24,6 +24,9 @@ _CHANGED_TYPES = ("simplex", "row_stochastic_matrix", "column_stochastic_matrix"
 _DRAWS_CHECKED = 8
 # Rounding the draws once more shows the size of its effect; this many times that is allowed.
 _ROUNDING_MARGIN = 10
+_POLYNOMIAL_LP = (
+    0.1  # An update's `lp__` may be a polynomial's, with an error of 0.005 in the bulk.
+)
 # Beyond Monte Carlo error, draws may be this far off centre, and their curvature off by this share,
 # as those of an approximate update are.
 _SHIFT_IN_SDS, _CURVATURE_ERROR = 0.2, 0.1
@@ -91,6 +94,7 @@ def compare_lp(program: Program, draws: Draws, u: Floats) -> float | None:
     last_digit = max(usual, np.diff(distinct).min() if 2 * len(distinct) < len(lp) else 0)
     # A value near its bound has few figures of distance left, and the Jacobian is its logarithm.
     allowed = _ROUNDING_MARGIN * blur * last_digit / usual + 2 * last_digit + 1e-3
+    allowed += _POLYNOMIAL_LP if draws.origin == "update" else 0
     if not np.isfinite(fresh).all() or gap > allowed:
         raise _refusal(
             f"recomputing `lp__` at a few draws misses the fit's by up to {gap:.3g}, beyond a "

@@ -16,6 +16,12 @@ from pseudopost_py.stan.program import Program
 
 SharedLike = str | Sequence[str] | None
 
+OTHER_GROUPS = (
+    "If all the batch's groups are new, name only the global parameters in `shared`. If all are "
+    "old, give them the numbers and the count that they had. If it has both, update with `data` "
+    "and `all_data`."
+)
+
 
 class Shared:
     """The shared `variables` of a program, in its order; by default, all its parameters.
@@ -76,8 +82,7 @@ class Shared:
         """Return the shared coordinates of draws that may have other local parameters, or none."""
         if difference := shape_difference(draws.names, self.scalars):
             raise InputError(
-                f"The draws do not match the model on the new data: {difference}. In a "
-                "hierarchical model, name only the global parameters in `shared`."
+                f"The draws do not match the model on the new data: {difference}. {OTHER_GROUPS}"
             )
         known = {
             name: draws.values(self.scalars.take(columns))

@@ -25,17 +25,21 @@ def t_log_density(squares: Floats, size: int, df: float) -> Floats:
     return density
 
 
-def t_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+def t_noise(rng: np.random.Generator, shape: tuple[int, ...], df: float | None = None) -> Floats:
     """Return standard t vectors along the last axis."""
-    df = proposal_df(shape[-1])
+    df = df or proposal_df(shape[-1])
     return rng.standard_normal(shape) / np.sqrt(rng.chisquare(df, (*shape[:-1], 1)) / df)
 
 
 class Student(NamedTuple):
-    """A t with (..., d) `centre` and scale matrix `root @ root.T`. Points are (..., k, d)."""
+    """A t with (..., d) `centre` and scale matrix `root @ root.T`. Points are (..., k, d).
+
+    `df` defaults to `proposal_df`.
+    """
 
     centre: Floats
     root: Floats
+    df: float | None = None
 
     @classmethod
     def fit(cls, points: Floats) -> "Student":
@@ -55,14 +59,15 @@ class Student(NamedTuple):
 
     def log_density(self, points: Floats) -> Floats:
         volume: Floats = np.linalg.slogdet(self.root)[1][..., None]
-        return t_log_density(self.squares(points), self.size, proposal_df(self.size)) - volume
+        df = self.df or proposal_df(self.size)
+        return t_log_density(self.squares(points), self.size, df) - volume
 
     def at(self, noise: Floats) -> Floats:
         """Turn `t_noise` into draws."""
         return self.centre[..., None, :] + noise @ self.root.swapaxes(-1, -2)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        return self.at(t_noise(rng, (*self.centre.shape[:-1], count, self.size)))
+        return self.at(t_noise(rng, (*self.centre.shape[:-1], count, self.size), self.df))
 
     def crank_nicolson(self, points: Floats, length: float, rng: np.random.Generator) -> Floats:
         """Take an autoregressive step that is reversible for this t; `length` 1 is a fresh draw.
@@ -70,7 +75,7 @@ class Student(NamedTuple):
         The t is a scale mixture of normals. The scale is drawn given the point, and the step is
         the preconditioned Crank–Nicolson one for that normal (Cotter et al. 2013).
         """
-        df = proposal_df(self.size)
+        df = self.df or proposal_df(self.size)
         variance = (df + self.squares(points)) / rng.chisquare(df + self.size, len(points))
         noise = length * np.sqrt(variance)[:, None] * rng.standard_normal(points.shape)
         moved: Floats = self.at(noise) + np.sqrt(1 - length**2) * (points - self.centre)

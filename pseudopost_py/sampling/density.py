@@ -16,6 +16,16 @@ from pseudopost_py.stan.target import Chains, Target
 _VALUES_AT_ONCE = 1 << 22
 
 
+def merged(*terms: Term) -> list[Term]:
+    """Add up the weights of terms that are alike, so that each is evaluated once, or not at all."""
+    alike: dict[object, Term] = {}
+    for term in terms:
+        key = term.program, term.jacobian, id(term.weights), id(term.coordinates)
+        before = alike[key].weight if key in alike else 0.0
+        alike[key] = term._replace(weight=before + term.weight)
+    return [term for term in alike.values() if term.weight]
+
+
 @dataclass(frozen=True)
 class Density:
     """A sum of terms as a function of d unconstrained coordinates, in one or several *rows*.

@@ -11,7 +11,7 @@ from pseudopost_py.numerics.importance import systematic_resample
 from pseudopost_py.numerics.regression import standardised
 from pseudopost_py.numerics.student import Student
 from pseudopost_py.sampling import thresholds as limits
-from pseudopost_py.sampling.density import Density
+from pseudopost_py.sampling.density import Density, merged
 from pseudopost_py.sampling.metric import metric
 from pseudopost_py.sampling.nuts import Run, Sampler, Tuning
 from pseudopost_py.stan.target import Chains
@@ -34,14 +34,9 @@ class NutsMove:
         self.run: Run | None = None
 
     def density(self, beta: float) -> Density:
-        """Return the one at β. A term that is in both parts is evaluated once, or not at all."""
-        merged: dict[object, Term] = {}
-        for terms, factor in (self.old, 1.0), (self.change, beta):
-            for term in terms:
-                key = term.program, term.jacobian, id(term.weights)
-                before = merged[key].weight if key in merged else 0.0
-                merged[key] = term._replace(weight=before + factor * term.weight)
-        return Density([term for term in merged.values() if term.weight])
+        """Return the one at β."""
+        change = (term._replace(weight=beta * term.weight) for term in self.change)
+        return Density(merged(*self.old, *change))
 
     def __call__(self, beta: float, u: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
         density, size = self.density(beta), self.count if beta == 1 else limits.PARTICLES

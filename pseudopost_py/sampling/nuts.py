@@ -15,11 +15,12 @@ from pseudopost_py.model.points import partial_point
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.convergence import Convergence, checked_columns, judge
 from pseudopost_py.numerics.mcmc import robust_spread
+from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import thresholds as limits
 from pseudopost_py.sampling.density import Density
 from pseudopost_py.sampling.improper import check_chains
-from pseudopost_py.sampling.metric import metric_of_chains
+from pseudopost_py.sampling.metric import metric, metric_of_chains
 from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.sampling.settings import NutsSettings
 from pseudopost_py.stan.names import variable_of
@@ -224,6 +225,29 @@ class Sampler:
         roots = np.broadcast_to(radius / 2, density.size)[None, :, None]
         return self.warm_up(density, Tuning(starts, roots, limits.SCOUT_WARMUP))
 
+    def after(self, density: Density, u: Floats) -> Tuning:
+        """Return warm chains for a single density, given the draws `u` of one that is like it.
+
+        They start far apart, so that R-hat can show several modes. The draws supply the metric.
+        """
+        chosen = np.resize(u[spread_out(u, self.chain_count)], (self.chain_count, density.size))
+        starts = self.starts(density, len(chosen), chosen, u.std(axis=0) * limits.BESIDE_A_DRAW)
+        return self.resumed(density, Tuning(starts, metric(u, metric(u))[None]))
+
+    def resumed(self, density: Density, tuning: Tuning) -> Tuning:
+        """Return warm chains for a single density, given those of one that is like it.
+
+        They keep their metric, unless a short trial finds another shape, or a bulk far off.
+        """
+        tuning = tuning._replace(warmup=limits.TRIAL_LENGTH)
+        with stage("Warm-up"):
+            draws = self.chains(density, tuning, limits.TRIAL_LENGTH, limits.SCOUT_DEPTHS[1]).draws
+        check_chains(density, draws)
+        tuning = tuning._replace(starts=draws[:, -1])
+        if _has_settled(density, draws, tuning.roots[0]):
+            return tuning
+        return self.warm_up(density, tuning._replace(warmup=limits.SCOUT_WARMUP))
+
 
 def _chains(
     task: tuple[Density, Floats, dict[str, Any]], advance: Callable[[int], None] | None = None
@@ -248,6 +272,15 @@ def _judged(density: Density, tuning: Tuning, chains: Chains) -> Run:
     end = Tuning(draws[:, -1], np.array(roots), caution=tuning.caution)
     checked = [variable_of(name) for name in names.take(columns)]
     return Run(draws, verdict, checked, tuning.thin, chains.full_trees.sum() / transitions, end)
+
+
+def _has_settled(density: Density, draws: Floats, root: Floats) -> bool:
+    """Say whether (chains, length, d) draws keep one height, and have the shape of the metric."""
+    heights = density.log_density(draws[:, :: draws.shape[1] // 4])
+    offsets = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, density.size).T
+    spread = (np.linalg.solve(root, offsets) if root.shape[1] > 1 else offsets / root).std(axis=1)
+    is_level = np.ptp(heights) < limits.NEGLIGIBLE_LOG_MASS + 4 * np.sqrt(density.size)
+    return bool(is_level and spread.max() < limits.SUITABLE_METRIC * spread.min())
 
 
 def _in_modes_that_matter(density: Density, draws: Floats) -> Ints:

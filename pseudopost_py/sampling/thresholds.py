@@ -13,6 +13,10 @@ STEP_WARMUP, METRIC_WARMUP = 100, 500
 # Chains from afar get rounds of this much warm-up and these many draws, at these depths. Shallow
 # trees show a narrow ridge at a fraction of the cost of following it.
 SCOUT_WARMUP, SCOUT_DRAWS, SCOUT_DEPTHS = 200, 100, (6, 7, 8, 10)
+# Chains that start from the draws of a similar density get a trial of this much warm-up and as many
+# draws. Those draws' metric suits if the chains' spreads in it differ by less than this factor.
+TRIAL_LENGTH, SUITABLE_METRIC = 40, 4
+BESIDE_A_DRAW = 0.1  # sds; they start this near, so that a draw on a wall can be left.
 SCOUT_ESS = 40  # Draws enough to know each standard deviation to about a tenth.
 # A mode whose log mass is lower by this, plus 3√d for the noise in that estimate, is negligible.
 NEGLIGIBLE_LOG_MASS = 12
@@ -34,6 +38,18 @@ LEAST_ESS = 50  # With fewer effective draws, not even a standard deviation is k
 # have no tail to fit, and need no Pareto k if they are worth this share of the draws.
 TIED_DRAWS, EVEN_SHARE = 5, 0.5
 ROUGH_SHARE = 0.1  # With effective draws below this share, the ends of intervals are rough.
+
+# Importance sampling from a mode ------------------------------------------------------------------
+PILOT_POINTS = 200  # They give the weights' efficiency, and a polynomial's error, to about a tenth.
+POINTS_PER_TERM = 2  # of a polynomial; its noise is then no larger than what it leaves out.
+POLYNOMIAL_ERROR = 0.005  # That moves a mean by a third of the Monte Carlo error of 4000 draws.
+CHEAP_PROPOSALS = 4  # for each draw, if a polynomial weighs them, so that hardly any is repeated
+FEWEST_PROPOSALS = 1000  # With fewer, Pareto k is too noisy to certify the weights.
+LEAST_EFFICIENCY = 0.2  # With over five proposals for each draw, NUTS is as cheap.
+LIGHTER_TAILS = (1, 3, 10)  # Multiples of the usual degrees of freedom, which a pilot chooses from.
+# The way to a mode is tried at this many points. A dip of this depth parts two modes, and a
+# shallower one is within reach of the proposal's tails.
+VALLEY_STEPS, VALLEY_DEPTH = 4, 0.5
 
 # Tempering ----------------------------------------------------------------------------------------
 MOST_STEPS = 100  # By then a fit from scratch would have been cheaper.

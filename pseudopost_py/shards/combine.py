@@ -1,6 +1,7 @@
 """Combine separate fits of the shards, and measure how far they disagree."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pseudopost_py.numerics.maps import (
 )
 from pseudopost_py.shards.shard import Natural, ShardFit
 from pseudopost_py.shards.thresholds import WEAKEST_SITE
-from pseudopost_py.updating.moments import whitener
+from pseudopost_py.updating.moments import Approximation, whitener
 
 
 def likelihood_summary(fit: ShardFit, origin: Floats, floor: float = WEAKEST_SITE) -> Natural:
@@ -27,6 +28,11 @@ def likelihood_summary(fit: ShardFit, origin: Floats, floor: float = WEAKEST_SIT
     kept = matrix_function(white, lambda values: np.maximum(values, floor))
     precision = moments.whitener @ kept @ moments.whitener.T
     return Natural(precision, -fit.added.shift).moved(moments.mean, origin)
+
+
+def margins(moments: Approximation, origin: Floats) -> Natural:
+    """Return the normal with these means and sds, and no correlations."""
+    return Natural(np.diag(moments.sd**-2), (moments.mean - origin) / moments.sd**2)
 
 
 def _with_prior(sites: Sequence[Natural], fits: Sequence[ShardFit], origin: Floats) -> Natural:
@@ -104,6 +110,12 @@ def meta(fits: Sequence[ShardFit], origin: Floats) -> tuple[Natural, Floats]:
         shrink = np.linalg.inv(np.eye(len(origin)) + site.precision @ between)
         parts.append(Natural(shrink @ site.precision, shrink @ site.shift))
     return _with_prior(parts, fits, origin), between
+
+
+def seen_from(pooled: Floats, moments: Approximation, between: Floats) -> Approximation:
+    """Shift a shard's normal by θ − E[θ_k], since its errors count at θ_k and not at θ."""
+    own = between @ np.linalg.solve(between + moments.covariance, moments.mean - pooled)
+    return replace(moments, mean=moments.mean - own)
 
 
 def matched(x: Floats, normal: Natural, origin: Floats) -> Floats:

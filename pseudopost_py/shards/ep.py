@@ -21,7 +21,8 @@ from pseudopost_py.shards.shard import Job, Natural, ShardFit
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import Approximation
 
-Fitter = Callable[[Sequence[Job], str], list[ShardFit]]
+Fitter = Callable[[Sequence[Job], str, bool], list[ShardFit]]
+"""Runs jobs under a label. The flag says that these fits may be the last."""
 
 
 @dataclass
@@ -65,20 +66,23 @@ class ExpectationPropagation:
         for shard, (batch, fit) in enumerate(zip(self.batches, self.fits, strict=True)):
             cavity = self._cavity(shard)
             factor = Factor(batch.shared.coordinates, self.origin + cavity.mean, cavity.precision)
-            job = Job(batch, float(shard == 0), count, samplers[shard], factor, fit.end)
-            jobs.append(job._replace(is_warm=bool(self.trace)))
+            jobs.append(Job(batch, float(shard == 0), count, samplers[shard], factor, fit.end))
         return jobs
 
     def run(self, fitter: Fitter, count: int, draws: int, most: int) -> None:
-        """Iterate until the updates are only noise, then average them until that is small.
+        """Iterate with `count` draws until the sites are close, and then with at least `draws`.
 
-        Each shard starts with `count` draws. The aim is the Monte Carlo error that a share of
-        `draws` independent draws would have.
+        EP has converged when such a long update is only noise. Further ones are averaged until the
+        Monte Carlo error is what a share of `draws` independent draws would have. Laplace fits
+        take no draws, and have no such error.
         """
-        aim, largest = 1 / (limits.EFFECTIVE_SHARE * draws), max(count, limits.LONGEST_FIT * draws)
-        damping, quiet = limits.DAMPING, 0  # `quiet` counts the updates in a row that were noise.
+        aim = 1 / (limits.EFFECTIVE_SHARE * draws) if draws else 0
+        largest = max(count, limits.LONGEST_FIT * draws)
+        damping, is_close = limits.DAMPING, False
         for iteration in range(1, most + 1):
-            self.fits = fitter(self.jobs(count), f"EP iteration {iteration}")
+            may_be_last = is_close or iteration == most
+            count = max(count, draws) if may_be_last else count
+            self.fits = fitter(self.jobs(count), f"EP iteration {iteration}", may_be_last)
             fresh = _summed([fit.moments for fit in self.fits])
             steps = [
                 Natural.of(fit.moments, self.origin).plus(self._cavity(k), -1).plus(site, -1)
@@ -86,20 +90,28 @@ class ExpectationPropagation:
             ]
             change = np.abs(self._change(Natural.total(steps)))
             noise = _variances(fresh) + _variances(self.moments)
-            is_noise = (change < limits.TOLERANCE + limits.NOISE_MARGIN * np.sqrt(noise)).all()
-            quiet, worst = quiet + 1 if is_noise else 0, float(change.max())
-            if not quiet and self.trace and worst > max(self.trace[-1]["change"], limits.DIVERGING):
+            beyond_noise, worst = (
+                (change - limits.NOISE_MARGIN * np.sqrt(noise)).max(),
+                change.max(),
+            )
+            is_noise = bool(beyond_noise < limits.TOLERANCE)
+            if (
+                not is_noise
+                and self.trace
+                and worst > max(self.trace[-1]["change"], limits.DIVERGING)
+            ):
                 damping = max(damping / 2, limits.LEAST_DAMPING)
-            self.converged = quiet > 1
-            # Old and new are weighted by precision, but not the first time: it may hold a drift.
-            by_precision = _variances(self.moments).max() / noise.max() if self.converged else 1
+            self.converged, is_close = is_noise and is_close, beyond_noise < limits.CLOSE
+            # Old and new are weighted by precision, unless the old may hold a drift.
+            is_averaged = self.converged and noise.any()
+            by_precision = _variances(self.moments).max() / noise.max() if is_averaged else 1
             step = self._advance(steps, fresh, min(damping, by_precision))
             error = float(_variances(self.moments).max())
             row = {"iteration": iteration, "draws": count, "change": worst, "damping": step}
             self.trace.append(row | {"error": error**0.5})
             if self.converged and error <= aim:
                 return
-            if quiet:
+            if is_noise and error > aim:
                 needed = count * _variances(fresh).max() * (1 / aim - 1 / error)
                 count = int(np.clip(limits.DRAWS_MARGIN * needed, count, largest))
 

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pseudopost_py.errors import ComputationError
 from pseudopost_py.findings import Finding
 from pseudopost_py.model import Factor
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.results import Posterior
-from pseudopost_py.sampling import Sampler, Tuning
-from pseudopost_py.shards.thresholds import PRIOR_DRAWS
+from pseudopost_py.sampling import Density, Sampler, Tuning
+from pseudopost_py.sampling.thresholds import TRIAL_LENGTH
+from pseudopost_py.shards.thresholds import BESIDE_THE_MODE, PRIOR_DRAWS, SAME_MODE
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import Approximation, approximate
 from pseudopost_py.updating.result import Outcome
@@ -50,8 +52,8 @@ class Natural(NamedTuple):
 class Job(NamedTuple):
     """A fit of one shard, with `length` draws.
 
-    `tuning` is from its last fit, and `is_warm` says that it needs no new warm-up. With `report`,
-    all the shard's variables come back as a posterior.
+    `tuning` is from its last fit. With `report`, all the shard's variables come back as a posterior
+    of `reported` draws. `by_mode` asks for Laplace's approximation in place of sampling.
     """
 
     batch: Batch
@@ -60,8 +62,9 @@ class Job(NamedTuple):
     sampler: Sampler
     cavity: Factor | None = None
     tuning: Tuning | None = None
-    is_warm: bool = False
     report: Callable[[Outcome], Posterior] | None = None
+    reported: int = 0
+    by_mode: bool = False
     keep_draws: bool = False
 
 
@@ -73,37 +76,60 @@ class ShardFit(NamedTuple):
     """
 
     moments: Approximation
-    prior: Natural
-    added: Natural
     end: Tuning
     findings: list[Finding]
     divergences: int
     draws: Floats | None
     posterior: Posterior | None
+    prior: Natural = Natural(np.empty((0, 0)), np.empty(0))
+    added: Natural = prior
 
 
 def fit_shard(job: Job) -> ShardFit:
-    """Sample a shard, and return the moments of its shared parameters."""
-    batch, sampler, share = job.batch, job.sampler, job.prior_share
+    """Return the moments of a shard's shared parameters."""
+    batch, share = job.batch, job.prior_share
     density = batch.density(share == 1, job.cavity) if job.cavity else batch.subposterior(share)
+    fit = _at_the_mode(job, density) if job.by_mode else _sampled(job, density)
+    if job.cavity:
+        return fit
+    u = fit.draws
+    assert u is not None
+    prior = _prior_near(batch, u, fit.moments, 1)
+    added = prior if share == 1 else _prior_near(batch, u, fit.moments, share)
+    draws = u[:, batch.shared.coordinates] if job.keep_draws else None
+    return fit._replace(prior=prior, added=added, draws=draws)
+
+
+def _sampled(job: Job, density: Density) -> ShardFit:
+    batch, sampler = job.batch, job.sampler
     if job.tuning is None:
-        tuning = sampler.near(density, batch.centre, batch.radius)
+        tuning = sampler.near(density, batch.centre, batch.radius)._replace(warmup=TRIAL_LENGTH)
     else:
-        tuning = job.tuning if job.is_warm else sampler.warm_up(density, job.tuning)
+        tuning = sampler.resumed(density, job.tuning)
     run = sampler.sample(density, tuning, job.length)
-    method = "ep" if job.cavity else f"this shard alone, with {share:.3g} of the prior"
-    outcome = Outcome.sampled(method, batch.program, run, job.length)
-    u, shared = outcome.u, batch.shared.coordinates
-    moments = approximate(batch.shared.names, u, shared, density.slopes(u))
-    prior = added = Natural(np.empty((0, 0)), np.empty(0))
-    if not job.cavity:
-        prior, added = (_prior_near(batch, u, moments, power) for power in (1, share))
-    draws, posterior = (
-        u[:, shared] if job.keep_draws else None,
-        job.report(outcome) if job.report else None,
+    method = "ep" if job.cavity else f"this shard alone, with {job.prior_share:.3g} of the prior"
+    u = run.flat(job.length)[0]
+    moments = approximate(batch.shared.names, u, batch.shared.coordinates, density.slopes(u))
+    posterior = job.report and job.report(Outcome.sampled(method, batch.program, run, job.reported))
+    draws = None if job.cavity else u
+    return ShardFit(moments, run.end, run.findings(), run.verdict.divergences, draws, posterior)
+
+
+def _at_the_mode(job: Job, density: Density) -> ShardFit:
+    """The first fit climbs from as many random points as NUTS has chains, to show other modes."""
+    batch, sampler, size = job.batch, job.sampler, density.size
+    tuning = job.tuning or Tuning(
+        sampler.starts(density, sampler.chain_count, batch.centre, batch.radius), np.eye(size)[None]
     )
-    divergences = run.verdict.divergences
-    return ShardFit(moments, prior, added, run.end, outcome.findings, divergences, draws, posterior)
+    count = len(tuning.starts)
+    modes = density.repeated(count).climb(tuning.starts, tuning.roots.repeat(count, axis=0))
+    modes = modes.take(np.flatnonzero(modes.found))
+    if 2 * len(modes.point) <= count or np.abs(modes.whitened(modes.point[:1])).max() > SAME_MODE:
+        raise ComputationError("It has no single mode.")
+    centre, root = modes.point[0], modes.root[0]
+    moments = Approximation.exact(batch.shared.names, centre, root @ root.T)
+    nearby = None if job.cavity else centre + BESIDE_THE_MODE * np.vstack([root.T, -root.T])
+    return ShardFit(moments, Tuning(centre[None], root[None]), [], 0, nearby, None)
 
 
 def _prior_near(batch: Batch, u: Floats, moments: Approximation, share: float) -> Natural:
@@ -113,9 +139,3 @@ def _prior_near(batch: Batch, u: Floats, moments: Approximation, share: float) -
     fitted = np.linalg.lstsq(design, batch.prior_gradients(u, share), rcond=None)[0]
     hessian = moments.whitener @ fitted[1:]
     return Natural(-(hessian + hessian.T) / 2, fitted[0])
-
-
-def log_factor(task: tuple[Batch, bool, Floats]) -> Floats:
-    """Return a shard's log-likelihood, perhaps with the log prior, at the given points."""
-    batch, prior, u = task
-    return batch.density(prior).log_density(u)

@@ -100,6 +100,8 @@ class Target {
     slope_ = VectorXd::Zero(factor_.size());
     if (request.arrays.count("slope"))
       slope_ = request["slope"].transpose();
+    if (request.arrays.count("log_scales"))
+      log_scales_ = request["log_scales"].sparseView();
     const Rows& terms = request["terms"];
     for (int t = 0; t < terms.rows(); ++t)
       terms_.push_back({programs.at(terms(t, 0)).get(), terms(t, 1), bool(terms(t, 2)),
@@ -156,11 +158,19 @@ class Target {
   };
 
   double factor(const VectorXd& x, VectorXd* gradient) const {
-    VectorXd offset = x(factor_) - mean_, pull = precision_ * offset;
+    VectorXd scales = VectorXd::Ones(factor_.size());
+    if (log_scales_.size())
+      scales = (log_scales_ * x).array().exp();
+    VectorXd scaled = scales.cwiseProduct(x(factor_));
+    VectorXd offset = scaled - mean_, pull = precision_ * offset;
     double distance = offset.dot(pull), power = df_ + factor_.size();
     bool normal = std::isinf(df_);
-    if (gradient)
-      (*gradient)(factor_) = slope_ - weight_ * (normal ? 1 : power / (df_ + distance)) * pull;
+    if (gradient) {
+      VectorXd slope = slope_ - weight_ * (normal ? 1 : power / (df_ + distance)) * pull;
+      (*gradient)(factor_) = slope.cwiseProduct(scales);
+      if (log_scales_.size())
+        *gradient += log_scales_.transpose() * slope.cwiseProduct(scaled);
+    }
     return slope_.dot(offset)
            - 0.5 * weight_ * (normal ? distance : power * std::log1p(distance / df_));
   }
@@ -170,5 +180,6 @@ class Target {
   Indices factor_;
   VectorXd mean_, slope_;
   Rows precision_;
+  Eigen::SparseMatrix<double> log_scales_;
   double df_, weight_;
 };

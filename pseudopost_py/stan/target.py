@@ -27,7 +27,8 @@ class Term(NamedTuple):
 class Factor(NamedTuple):
     """`weight` times an unnormalised normal log density, or a t one if `df` is finite.
 
-    `slope` adds the linear term slope · (x − mean), without the weight.
+    `slope` adds the linear term slope · (x − mean), without the weight. With a matrix S of
+    `log_scales`, x is the coordinates times exp(S · the whole point).
     """
 
     coordinates: Ints
@@ -36,6 +37,7 @@ class Factor(NamedTuple):
     df: float = np.inf
     weight: float = 1.0
     slope: Floats | None = None
+    log_scales: Floats | None = None
 
 
 class Chains(NamedTuple):
@@ -173,6 +175,7 @@ class Target:
             "df": factor.df,
             "weight": factor.weight,
             **({} if factor.slope is None else {"slope": factor.slope}),
+            **({} if factor.log_scales is None else {"log_scales": factor.log_scales}),
         }
         varying = any(program.varying for program in programs)
         rows = row_inputs(x, x.shape[-1], given, varying, seeds) | (per_row or {})

@@ -9,6 +9,7 @@ import numpy as np
 from pseudopost_py.errors import ComputationError, listing
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
+from pseudopost_py.numerics.power_transform import PowerTransform
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating import thresholds as limits
 
@@ -25,6 +26,8 @@ class Approximation:
         The Monte Carlo variance of each entry.
     coskewness, kurtosis
         E[z_i z_j²], and the excess kurtosis of each z_i: what the normal leaves out.
+    transform
+        What was done to the draws first, if anything.
     """
 
     names: Names
@@ -35,10 +38,22 @@ class Approximation:
     coskewness: Floats
     coskewness_error: Floats
     kurtosis: Floats
+    transform: PowerTransform | None = None
+
+    @classmethod
+    def exact(cls, names: Names, mean: Floats, covariance: Floats) -> "Approximation":
+        """Return a normal that rests on no draws."""
+        none = np.zeros_like(covariance)
+        return cls(names, mean, covariance, none, none, none, none, np.zeros_like(mean))
 
     @property
     def sd(self) -> Floats:
         return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def roughness(self) -> float:
+        """The sd of the log density's unknown cubic terms, in the coordinate that has the most."""
+        return float(np.sqrt(self.coskewness_error.sum(axis=1).max() / 2))
 
     @cached_property
     def whitener(self) -> Floats:
@@ -74,6 +89,7 @@ class Approximation:
             self.coskewness[block],
             self.coskewness_error[block],
             self.kurtosis[kept],
+            self.transform and PowerTransform(*(each[kept] for each in self.transform)),
         )
 
     def edgeworth(self, z: Floats) -> Floats:
@@ -97,6 +113,19 @@ class Approximation:
         own: Floats = np.diag(excess)
         cross: Floats = (self.coskewness_error.T * (excess - np.diag(own)) ** 2).sum(axis=1)
         return self.coskewness_error @ own**2 / 4 + cross
+
+    def omitted_terms(self, z: Floats) -> Floats:
+        """Return the variances of the gradient around z of the terms κ z_i z_j z_k.
+
+        Their d³ coefficients are not kept. They are taken to be as large as those of z_i z_j².
+        """
+        size, apart = len(self.mean), ~np.eye(len(self.mean), dtype=bool)
+        if size < 3:
+            return np.zeros(size)
+        typical = max(0.0, np.mean((self.coskewness**2 - self.coskewness_error)[apart]))
+        products = (z.T @ z / len(z)) ** 2 * apart
+        variances: Floats = typical * (products.sum() / 2 - products.sum(axis=1))
+        return variances
 
 
 def whitener(matrix: Floats) -> Floats:
@@ -233,7 +262,7 @@ class History:
         return cls(steps, names.take(columns), u[:, columns])
 
     def __call__(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the Monte Carlo and the approximation error that the steps leave in each mean.
+        """Return the Monte Carlo error that the steps leave in each mean, and a bound on its bias.
 
         An error ε in a log density stays in every later posterior, and moves the mean of g by
         Cov(g, ε). Monte Carlo errors are independent and add in squares; Edgeworth terms add up.
@@ -241,9 +270,14 @@ class History:
         centred = (values - values.mean(axis=0)) / (len(values) - 1)
         variance, bias, bias_variance = np.zeros((3, values.shape[1]))
         for step in self.steps:
-            z = step.whitened(self.u[:, [self.names.position[name] for name in step.names]])
+            u = self.u[:, [self.names.position[name] for name in step.names]]
+            z = step.whitened(step.transform(u) if step.transform else u)
             response = centred.T @ z
             variance += ((response @ step.slope_noise(z)) * response).sum(axis=1)
-            bias += step.edgeworth(z) @ centred
-            bias_variance += response**2 @ step.edgeworth_noise(z)
-        return np.sqrt(np.maximum(variance, 0)), np.sqrt(bias**2 + bias_variance)
+            reach = limits.EDGEWORTH_REACH * z.std(axis=0)
+            bias += step.edgeworth(z.clip(z.mean(axis=0) - reach, z.mean(axis=0) + reach)) @ centred
+            bias_variance += response**2 @ (step.edgeworth_noise(z) + step.omitted_terms(z))
+        # The margin is for terms of higher order, so it goes on what stands out from noise.
+        clear = np.maximum(bias**2 - 2 * bias_variance, 0)
+        bound = np.sqrt(bias**2 + bias_variance + (limits.EDGEWORTH_MARGIN**2 - 1) * clear)
+        return np.sqrt(np.maximum(variance, 0)), bound

@@ -5,37 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.findings import Finding, note, warning
+from pseudopost_py.findings import Finding, warning
 from pseudopost_py.model import Effects, Model, Shared
-from pseudopost_py.model.batch import omitted_findings
 from pseudopost_py.model.identity import comparable_lp
 from pseudopost_py.model.standardising import refuse_standardising
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.sampling import Density, Sampler
 from pseudopost_py.updating import thresholds as limits
-from pseudopost_py.updating.batch import Batch
-from pseudopost_py.updating.moments import approximate
+from pseudopost_py.updating.exact import EXACT_METHODS, Exact
 from pseudopost_py.updating.previous import Previous
-from pseudopost_py.updating.prior import ParametricPrior, parametric_prior
+from pseudopost_py.updating.prior import parametric_prior
+from pseudopost_py.updating.repeats import refuse_repeats, repeated_groups
 from pseudopost_py.updating.result import Outcome
-from pseudopost_py.updating.reweight import Exact, Reweighting
-
-
-def normal_update(prior: ParametricPrior, shared: Shared, count: int, sampler: Sampler) -> Outcome:
-    """Sample the new batch's likelihood times the parametric prior."""
-    factor = prior.factor(shared)
-    batch = Batch(shared, sampler, prior.mean, prior.moments.sd)
-    density = batch.density(factor=factor)
-    run = sampler.sample(density, sampler.near(density, batch.centre, batch.radius), count)
-    outcome = Outcome.sampled("normal", shared.program, run, count)
-    outcome.history = prior.history
-    outcome.diagnostics |= {"prior_distance": prior.distance, "steps": len(prior.history)}
-    text = f"A {prior.family} prior stood in for the earlier posterior of {listing(prior.shared)}."
-    outcome.findings += [note("parametric_prior", text), *prior.findings, *omitted_findings(shared)]
-    if count >= 2 * limits.DRAWS_PER_COORDINATE * len(shared.names):
-        gradients = sampler.map(density.slopes, outcome.u)
-        outcome.moments = approximate(shared.names, outcome.u, shared.coordinates, gradients)
-    return outcome
+from pseudopost_py.updating.reweight import Reweighting, given_up_for
+from pseudopost_py.updating.stand_in import StandIn
 
 
 @dataclass
@@ -52,34 +35,42 @@ class NewBatch:
 
     def update(self, method: str, declared: bool) -> Outcome:
         """Run `method`. `declared` says that the user named the shared parameters."""
-        if method in ("psis", "smc") and len(self.shared.local):
+        if method in EXACT_METHODS and len(self.shared.local):
             raise InputError(
                 f"{option('method', method)} would weigh the old "
                 f"{listing(self.shared.local_variables)} against groups that they do not belong "
                 f"to. With `shared`, use {option('method', 'normal')}."
             )
-        if method == "smc" and self.old is None:
+        if method in EXACT_METHODS and method != "psis" and self.old is None:
             raise InputError(
-                f"{option('method', 'smc')} moves the draws, which takes the old data too. Pass "
+                f"{option('method', method)} moves the draws, which takes the old data too. Pass "
                 f"`data`, or use {option('method', 'normal')} if they are gone."
             )
         if len(self.shared.local):
-            return self._normal()
+            self._refuse_repeats()
+            outcome = self._normal()
+            outcome.findings += repeated_groups(self.previous.draws, self.shared, outcome.u)
+            return outcome
         particles = self.previous.particles
         u = self.shared.unconstrain(particles.draws)
         self.shared.model.near(u[np.argsort(-particles.log_weights, kind="stable")[: len(u) // 2]])
+        self._refuse_repeats()
         findings = [] if declared else self._same_groups()
         outcome = self._normal() if method == "normal" else self._by_weights(u, method)
         outcome.findings += findings
         return outcome
+
+    def _refuse_repeats(self) -> None:
+        if self.old:
+            refuse_repeats(self.old, self.shared.model)
 
     def _same_groups(self) -> list[Finding]:
         """Without `shared`, random effects of the same shape are taken to be the same ones."""
         effects = Effects(self.shared.model)
         names = effects.random()
         advice = (
-            "For new groups, name the global parameters in `shared`; for the same groups, name "
-            "all parameters there."
+            "If all the groups are new, name the global parameters in `shared`; for the same "
+            "groups, name all parameters there."
         )
         if own := [name for name in names if name in effects.per_row()]:
             raise InputError(f"`{own[0]}` has a value for each row of the data.", advice)
@@ -93,13 +84,13 @@ class NewBatch:
         model = self.shared.model
         likelihood = [model.checked().term(model.likelihood)]
         refuse_standardising(model, model.likelihood)
-        ratios = self.sampler.map(Density(likelihood).log_density, u)
         if self.old is None:
+            ratios = self.sampler.map(Density(likelihood).log_density, u)
             lp = comparable_lp(model.program, self.previous.particles.draws)
             return self._without_old_data(Reweighting(self.previous, u, ratios, lp), method)
         self.shared.check_same_constraints_as(Shared(self.old), "the model on `data`")
         exact = Exact(self.previous, self.old.program, self.sampler)
-        return exact.update(exact.times(ratios), likelihood, model.program, method, self.count)
+        return exact.update(likelihood, model.program, method, self.count)
 
     def _without_old_data(self, weighted: Reweighting, method: str) -> Outcome:
         """Weights give way to the parametric prior only where that errs less."""
@@ -107,7 +98,7 @@ class NewBatch:
         if method == "psis" or weighted.weights.trusted(limits.ESS_SHARE_WITHOUT_DATA * most):
             advice = f"Use `data` with `all_data`, or else {option('method', 'normal')}."
             return weighted.resampled(self.shared.program, self.count, self.sampler, advice)
-        outcomes = [weighted.given_up_for(self._normal())]
+        outcomes = [given_up_for(weighted.weights, self._normal())]
         if weighted.weights.trusted(limits.ESS_SHARE_TO_COMPARE * most):
             outcomes.append(
                 weighted.resampled(self.shared.program, self.count, self.sampler, advice)
@@ -115,6 +106,12 @@ class NewBatch:
         return min(outcomes, key=lambda each: np.hypot(*each.relative_errors(each.u)).max())
 
     def _normal(self) -> Outcome:
+        stand_in = StandIn(self.shared, self.count, self.sampler)
+        is_normal = self.family == "normal"
+        if is_normal and (outcome := stand_in.with_surrogate(self.previous)):
+            return outcome
         seen = Shared(self.old, self.shared.variables) if self.old else self.shared
         prior = parametric_prior(self.previous, seen, self.family, self.df, bool(self.old))
-        return normal_update(prior, self.shared, self.count, self.sampler)
+        if is_normal and (outcome := stand_in.without_skewness(self.previous, prior)):
+            return outcome
+        return stand_in.under(prior)

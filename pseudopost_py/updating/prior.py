@@ -26,6 +26,7 @@ from pseudopost_py.model import (
     shape_difference,
 )
 from pseudopost_py.model.identity import compare_lp
+from pseudopost_py.model.sharing import OTHER_GROUPS
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import ess
 from pseudopost_py.numerics.student import t_log_density
@@ -118,8 +119,7 @@ class ParametricPrior(Reportable):
         """Return the density for a program, having checked that it is the prior's own."""
         if difference := shape_difference(self.scalars, shared.scalars):
             raise InputError(
-                f"The prior does not match the model on the new data: {difference}. In a "
-                "hierarchical model, name only the global parameters in `shared`."
+                f"The prior does not match the model on the new data: {difference}. {OTHER_GROUPS}"
             )
         if self.moments.names != shared.names or self.scalars != shared.scalars:
             raise InputError(
@@ -226,6 +226,18 @@ def parametric_prior(
         or (_from_gradients(previous, shared) if own_data else None)
         or approximate(shared.names, x, np.arange(x.shape[1]))
     )
+    return fitted_to(previous, shared, x, moments, family, df)
+
+
+def fitted_to(
+    previous: Previous,
+    shared: Shared,
+    x: Floats,
+    moments: Approximation,
+    family: str,
+    df: float | None,
+) -> ParametricPrior:
+    """Return the prior with these `moments`, judged against the draws x."""
     radii = (moments.whitened(x) ** 2).sum(axis=1)
     df = np.inf if family == "normal" else float(df or _likeliest_df(radii, x.shape[1]))
     distances = _distances((x - moments.mean) / moments.sd, radii, df)

@@ -121,7 +121,7 @@ def _moments(fields: dict[str, Any]) -> Approximation:
         raise InputError("`covariance` is not symmetric and positive definite")
     if any((arrays[key] < 0).any() for key in ("covariance_error", "coskewness_error")):
         raise InputError("a Monte Carlo variance is negative")
-    return Approximation(names, **arrays)
+    return Approximation(names, **arrays, transform=None)
 
 
 def _names(fields: dict[str, Any], key: str) -> Names:

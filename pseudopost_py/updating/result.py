@@ -18,7 +18,7 @@ from pseudopost_py.results.columns import output, reported_by_default
 from pseudopost_py.sampling import Density, Run
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating.moments import Approximation, History
-from pseudopost_py.updating.thresholds import FEWEST_DRAWS, LARGE_ERROR
+from pseudopost_py.updating.thresholds import FEWEST_DRAWS, LARGE_ERROR, NOISE_MARGIN, ROUGHEST_LP
 
 
 class WeightedDraws(NamedTuple):
@@ -102,8 +102,10 @@ class Outcome:
         reported, left_out = (
             (options.named, []) if options.named else reported_by_default(program, names)
         )
+        # That of a rough approximation would fail a later check of `data`.
+        lp = self.lp if sum(step.roughness for step in self.history) < ROUGHEST_LP else None
         return kind(
-            sample=with_lp(names, values, self.lp, self.chain_lengths, program.seed, origin),
+            sample=with_lp(names, values, lp, self.chain_lengths, program.seed, origin),
             reported=reported,
             method=self.method,
             diagnostics=self.diagnostics,
@@ -121,16 +123,18 @@ class Outcome:
 
     def _error_findings(self, names: Names, parameters: Floats) -> list[Finding]:
         noise, bias = self.relative_errors(parameters)
+        total = bias + NOISE_MARGIN * noise
         text = (
-            f"Errors of the means, over all steps and in standard deviations: at most "
-            f"{noise.max():.2f} from Monte Carlo and about {bias.max():.2f} from non-normality."
+            f"Over all steps, no mean should be off by more than {total.max():.2f} standard "
+            f"deviations: up to {bias.max():.2f} from non-normality, and {NOISE_MARGIN} Monte "
+            f"Carlo errors of up to {noise.max():.2f}."
         )
-        found, total = [note("errors_of_means", text)], np.hypot(noise, bias)
-        if len(large := np.flatnonzero(total > LARGE_ERROR)):
+        found = [note("errors_of_means", text)]
+        if len(large := np.flatnonzero(np.hypot(bias, noise) > LARGE_ERROR)):
             text = (
-                f"The normal approximation may have moved {listing(names.take(large), 5)} by "
-                f"{total.max():.2g} posterior standard deviations: it fits the draws poorly, or is "
-                "used far out in its tail, or rests on too few draws."
+                f"The normal approximation may have moved {listing(names.take(large), 5)} by up "
+                f"to {total.max():.2g} posterior standard deviations: it fits the draws poorly, "
+                "or is used far out in its tail, or rests on too few draws."
             )
             advice = "See the diagnostics `approximation_error` and `mcse`."
             found.append(warning("large_approximation_error", text, advice))

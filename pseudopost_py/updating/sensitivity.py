@@ -19,10 +19,10 @@ from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Options, Params, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns
 from pseudopost_py.results.result import table_attributes
-from pseudopost_py.sampling import Density, Sampler, Weights
+from pseudopost_py.sampling import Density, Weights
+from pseudopost_py.updating.exact import EXACT_METHODS, Exact
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted
-from pseudopost_py.updating.reweight import Exact
 from pseudopost_py.updating.thresholds import CONFLICT, NEARBY_POWERS, SENSITIVE
 from pseudopost_py.updating.update import sentences
 
@@ -81,7 +81,8 @@ def power_sensitivity(
             u = exact.u if previous.particles.draws is draws else unconstrain_draws(program, draws)
             opened.near(u)
             likelihood = Density([opened.checked().term(opened.likelihood)]).log_density(u)
-            prior = _log_prior(opened, name_prior, u, sampler)[0]
+            part = _log_prior(opened, name_prior)
+            prior = Density([part]).log_density(u) if isinstance(part, Term) else part.total(u)
             default = list(program.parameters.variables)
             findings += [*exact.findings, note("reading", opened.summary())]
     frame = draws.frame(options.named or default)
@@ -136,10 +137,8 @@ def _saved_total(draws: Draws, name: str | None) -> Floats:
     return np.concatenate([block.sum(axis=1) for block in blocks])
 
 
-def _log_prior(
-    model: Model, name_prior: str, u: Floats, sampler: Sampler
-) -> tuple[Floats, Term | None]:
-    """Return the log prior, without the Jacobian, and the term that it is, if it is one.
+def _log_prior(model: Model, name_prior: str) -> Term | Declared:
+    """Return the log prior, without the Jacobian: a part of the target, or else a variable.
 
     A program may say which priors it means, by R's `use_priors` or by adding them up in `lprior`.
     Otherwise they are all but the densities of random effects, which belong to the model.
@@ -150,11 +149,11 @@ def _log_prior(
     if switched.any() or collected.any():
         prior = switched if switched.any() else collected
     elif name_prior in model.program.names.variables:
-        return Declared(model.program, name_prior).total(u), None
+        return Declared(model.program, name_prior)
     else:
         effects = Effects(model)
         prior &= ~effects.densities_of(effects.random())
-    return sampler.map(Density([term := model.term(prior)]).log_density, u), term
+    return model.term(prior)
 
 
 def power_scale(
@@ -178,8 +177,8 @@ def power_scale(
 ) -> UpdatedPosterior:
     """Return the posterior with the prior and the likelihood raised to the given powers.
 
-    The prior is its density on the parameters' own scale. `method` is `"psis"`, `"smc"` or
-    `"auto"`. The rest is as in `update_posterior`.
+    The prior is its density on the parameters' own scale. The rest is as in `update_posterior`,
+    with any `method` but `"normal"`.
 
     Examples
     --------
@@ -189,7 +188,7 @@ def power_scale(
     >>> pp.power_scale(fit, model=model, data=data, prior=2).method
     'psis'
     """
-    check_choice("method", method, ("auto", "psis", "smc"))
+    check_choice("method", method, ("auto", *EXACT_METHODS))
     for name, power in ("prior", prior), ("likelihood", likelihood):
         if not isinstance(power, Real) or not 0 < float(power) < np.inf:
             raise InputError(f"The power `{name}` must be a positive number, not {power!r}.")
@@ -206,22 +205,22 @@ def power_scale(
             Exact(previous, program, nuts),
         )
         opened.near(exact.u[np.isfinite(previous.particles.log_weights)])
-        fitted, scaled = opened.checked().term(opened.likelihood), []
-        if prior != 1:
-            scaled.append((prior - 1, *_log_prior(opened, name_prior, exact.u, nuts)))
-        if likelihood != 1:
-            scaled.append((likelihood - 1, exact.log_density(fitted), fitted))
-        weighted = exact.times(sum((by * each for by, each, _ in scaled), np.zeros(len(exact.u))))
-        change = [term._replace(weight=by) for by, _, term in scaled if term]
-        if len(change) == len(scaled):
-            outcome = exact.update(weighted, change, program, method, count)
-        elif method == "smc":
+        fitted = opened.checked().term(opened.likelihood)._replace(weight=likelihood - 1)
+        change = [fitted] if likelihood != 1 else []
+        log_prior = _log_prior(opened, name_prior)
+        if isinstance(log_prior, Term) and prior != 1:
+            change.append(log_prior._replace(weight=prior - 1))
+        if isinstance(log_prior, Term) or prior == 1:
+            outcome = exact.update(change, program, method, count)
+        elif method in ("auto", "psis"):
+            ratios = (prior - 1) * log_prior.total(exact.u) + Density([fitted]).log_density(exact.u)
+            advice = "Choose a power nearer 1, or refit."
+            outcome = exact.times(ratios).resampled(program, count, nuts, advice)
+        else:
             raise InputError(
                 f"Moving the draws needs the prior's terms, but `{name_prior}` is never added to "
                 "the target. Give `name_prior` a name that the program does not have."
             )
-        else:
-            outcome = weighted.resampled(program, count, nuts, "Choose a power nearer 1, or refit.")
         powers = f"the prior to the power {prior:g} and the likelihood to the power {likelihood:g}"
         outcome.findings += [
             note("powers", f"This has {powers}."),

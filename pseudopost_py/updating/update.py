@@ -13,15 +13,17 @@ from pseudopost_py.results import PSIS, Options, Params, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns
 from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.updating.all_data import enlarged_update
-from pseudopost_py.updating.new_data import NewBatch, normal_update
+from pseudopost_py.updating.exact import Exact
+from pseudopost_py.updating.new_data import NewBatch
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, check_family
 from pseudopost_py.updating.prior_file import load_prior
 from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted, stream_of
-from pseudopost_py.updating.reweight import Exact
+from pseudopost_py.updating.stand_in import StandIn
 
 METHODS = {
     "psis": f"by {PSIS} of the draws of an earlier fit",
+    "importance": f"by {PSIS}, with multivariate t proposals at its mode",
     "smc": "from the draws of an earlier fit by sequential Monte Carlo ($delmoral2006), with "
     "tempering, resampling and gradient-based moves",
     "normal": "by fitting the new data alone, with a parametric approximation to the earlier "
@@ -70,9 +72,10 @@ def update_posterior(
     shared
         The global parameters, when `new_data` holds new groups of a hierarchical model.
     method
-        `"psis"` reweights the draws, and refuses when Pareto k is high. `"smc"` tempers and moves
-        them, and needs `data`. `"normal"` makes a parametric prior of them. `"refit"` runs NUTS
-        from them, for `all_data` that add parameters. `"auto"` takes the first that is right.
+        `"psis"` reweights the draws, and refuses when Pareto k is high. `"normal"` makes a prior of
+        them. The others need `data`: `"importance"` weighs fresh proposals at the new mode,
+        `"refit"` runs NUTS from the old draws, and `"smc"` tempers and moves them. `"auto"` takes
+        the cheapest that is right.
     family, df
         The parametric prior's; see `fit_prior`.
     name_lli
@@ -101,8 +104,6 @@ def update_posterior(
     options = Options(params, draws, ci_level, executor, sampler, progress, seed)
     if (all_data is None) == (new_data is None) or (all_data is not None and data is None):
         raise InputError("Pass `data` (what the fit saw) with `all_data`, or pass `new_data`.")
-    if method == "refit" and all_data is None:
-        raise InputError(f"{option('method', 'refit')} takes `data` and `all_data`.")
     if isinstance(fit, str | os.PathLike) and os.fspath(fit).lower().endswith(".json"):
         fit = load_prior(fit)
     if isinstance(fit, ParametricPrior):
@@ -120,7 +121,7 @@ def update_posterior(
             inputs = [hash_of("model", program.source), hash_of(about.replace("_", " "), program)]
             if previous is None:
                 chosen, nuts = _covered(opened, fit), options.new_sampler(stream_of(fit.mean))
-                outcome = normal_update(fit, chosen, count, nuts)
+                outcome = StandIn(chosen, count, nuts).under(fit)
                 inputs += fit.hashes()
             else:
                 chosen, old = (
@@ -135,9 +136,8 @@ def update_posterior(
                 else:
                     batch = NewBatch(previous, chosen, old, family, df, count, nuts)
                     outcome = batch.update(method, declared=shared is not None)
-                outcome.findings += (
-                    [] if outcome.method == "refit" else previous.findings(chosen.variables)
-                )
+                if outcome.method not in ("importance", "refit"):  # Those make fresh draws.
+                    outcome.findings += previous.findings(chosen.variables)
                 inputs += [hash_of("data", old.program)] if old else []
                 inputs += [previous.hash(chosen.variables)]
             outcome.findings += [note("reading", opened.summary())] if all_data is None else []
@@ -153,8 +153,8 @@ def update_posterior(
 def sentences(outcome: Outcome) -> list[str]:
     """Say for a paper how the draws were made."""
     said = [f"The posterior was obtained {METHODS[outcome.method]}."]
-    if outcome.method == "psis":
-        said.append(f"The Pareto k of the weights was {outcome.diagnostics['pareto_k']:.2f}.")
+    if key := {"psis": "pareto_k", "importance": "proposal_k"}.get(outcome.method):
+        said.append(f"The Pareto k of the weights was {outcome.diagnostics[key]:.2f}.")
     return said
 
 

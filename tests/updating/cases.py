@@ -15,6 +15,7 @@ GLOBALS = ["mu", "tau", "beta"]
 ROWS = ["y", "count", "hit", "kind"]
 # In posterior sds: the error of a mean of 400 effective draws, and a bias that costs no coverage.
 MOST_NOISE, MOST_BIAS = 0.05, 0.1
+MOST_BOUND = 2 * MOST_BIAS  # `approximation_error` is twice the estimate of a bias.
 
 
 @cache
@@ -89,13 +90,13 @@ def assert_exact(result, data, prior=1.0):
         row, sd = table.loc[name], exact.std()
         # Weights or antithetic chains can help the mean, but not the spread or the quantiles.
         noise = max(errors["mcse"][name], sd * np.sqrt(2 / len(result.draws)))
-        bias = errors["approximation_error"][name] if "approximation_error" in errors else 0
+        bound = errors["approximation_error"][name] if "approximation_error" in errors else 0
         assert noise < MOST_NOISE * sd, name
-        assert bias < MOST_BIAS * sd, name
-        assert abs(row.est - exact.mean()) < 4.5 * errors["mcse"][name] + 2 * bias, name
-        assert abs(row.se - sd) < (4.5 * noise + 2 * bias) / np.sqrt(2), name
+        assert bound < MOST_BOUND * sd, name
+        assert abs(row.est - exact.mean()) < 4.5 * errors["mcse"][name] + bound, name
+        assert abs(row.se - sd) < (4.5 * noise + bound) / np.sqrt(2), name
         ends = np.abs([row.lo, row.hi] - exact.ppf([0.05, 0.95]))
-        assert (ends < 2.1 * (4.5 * noise + 2 * bias)).all(), name
+        assert (ends < 2.1 * (4.5 * noise + bound)).all(), name
 
 
 def gaps(result, reference, names):

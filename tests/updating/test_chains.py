@@ -41,7 +41,7 @@ def test_twenty_updates_with_all_data(first, reference):
         result = pp.update_posterior(result, model=model("logistic"), data=seen, all_data=more)
         assert result.draws.alpha.nunique() > 2000
         seen, methods = more, methods | {result.method}
-    assert methods == {"psis", "smc"}
+    assert methods == {"psis", "importance"}
     assert (gaps(result, reference, ["alpha", "beta"]).abs() < 0.1).all(axis=None)
 
 

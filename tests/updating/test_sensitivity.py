@@ -15,7 +15,7 @@ import pseudopost_py as pp
 
 
 @pytest.mark.parametrize(
-    ("prior", "likelihood", "method"), [(1.3, 1, "psis"), (1, 0.9, "psis"), (2, 0.1, "smc")]
+    ("prior", "likelihood", "method"), [(1.3, 1, "psis"), (1, 0.9, "psis"), (2, 0.1, "importance")]
 )
 def test_power_scaled_posteriors_are_conjugate(prior, likelihood, method):
     data = conjugate_data(100, strength=15.0)

@@ -42,11 +42,14 @@ def update(fit, **options):
     [
         ("psis", "all"),
         ("psis", "new"),
+        ("importance", "all"),
+        ("importance", "old and new"),
         ("smc", "all"),
         ("smc", "old and new"),
         ("normal", "new"),
         ("normal", "old and new"),
         ("refit", "all"),
+        ("refit", "old and new"),
     ],
 )
 def test_every_method_gives_the_conjugate_posterior(fit, method, form):
@@ -63,7 +66,12 @@ def test_every_method_gives_the_conjugate_posterior(fit, method, form):
 
 @pytest.mark.parametrize(
     ("rows", "shift", "method", "high_k"),
-    [(2, 0, "psis", False), (200, 0, "smc", False), (2000, 0, "smc", True), (200, 1, "smc", True)],
+    [
+        (2, 0, "psis", False),
+        (200, 0, "importance", False),
+        (2000, 0, "importance", True),
+        (200, 1, "importance", True),
+    ],
 )
 def test_auto_is_exact_for_any_amount_of_data_and_under_conflict(fit, rows, shift, method, high_k):
     everything = joined(OLD, conjugate_data(rows, seed=2, shift=shift))
@@ -110,11 +118,10 @@ def test_rows_can_be_removed_or_corrected(fit):
         assert_exact(update(fit, data=OLD, all_data=data), data)
 
 
-def test_a_conflict_beyond_tempering_is_refitted(fit):
+@pytest.mark.parametrize("method", ["auto", "refit"])
+def test_a_conflict_beyond_tempering(fit, method):
     everything = OLD | {"y": OLD["y"] + 300}
-    result = update(fit, data=OLD, all_data=everything, draws=1000)
-    assert result.method == "refit"
-    assert_exact(result, everything)
+    assert_exact(update(fit, data=OLD, all_data=everything, draws=1000, method=method), everything)
 
 
 def test_a_power_on_the_likelihood_counts():
@@ -138,11 +145,13 @@ def test_the_result_has_every_block_pickles_and_depends_on_the_seed_alone(fit):
     assert "log_lik[400]" in update(fit, params="log_lik", **given).draws
 
 
-@pytest.mark.parametrize(("method", "rows"), [("psis", 40), ("smc", 200), ("normal", 200)])
+@pytest.mark.parametrize(
+    ("method", "rows"), [("psis", 40), ("importance", 200), ("smc", 200), ("normal", 200)]
+)
 def test_the_monte_carlo_error_is_that_of_repeated_runs(method, rows):
     new = conjugate_data(rows, seed=1)
     exact = conjugate_posterior(joined(OLD, new))[0]
-    given = {"data": OLD, "all_data": joined(OLD, new)} if method == "smc" else {"new_data": new}
+    given = {"new_data": new} | ({"data": OLD} if method in ("importance", "smc") else {})
     runs = [update(exact_draws(OLD, 1000, seed), method=method, **given) for seed in range(30)]
     for name in "mu", "rate", "p":
         means = [run.draws[name].mean() for run in runs]

@@ -1,0 +1,183 @@
+"""`Exact`: draws whose own density is at hand, and the cheapest way from them to another."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from pseudopost_py.draws.unconstrain import unconstrain_draws
+from pseudopost_py.errors import ComputationError, InputError, option
+from pseudopost_py.findings import note
+from pseudopost_py.model import Program, Term
+from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_findings
+from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.importance import systematic_resample
+from pseudopost_py.numerics.mcmc import spread_over
+from pseudopost_py.numerics.regression import spread_out
+from pseudopost_py.sampling import Density, Run, Sampler, Weights
+from pseudopost_py.sampling.density import merged
+from pseudopost_py.sampling.importance import from_the_mode, has_a_valley
+from pseudopost_py.sampling.metric import metric
+from pseudopost_py.sampling.moves import NutsMove
+from pseudopost_py.sampling.tempering import TooFar, temper
+from pseudopost_py.sampling.thresholds import MOST_DENSE_METRIC
+from pseudopost_py.updating import thresholds as limits
+from pseudopost_py.updating.previous import Previous
+from pseudopost_py.updating.result import Outcome
+from pseudopost_py.updating.reweight import Reweighting, given_up_for
+
+EXACT_METHODS = ("psis", "importance", "refit", "smc")
+
+
+@dataclass
+class Exact:
+    """The `previous` draws, once they prove to be of the program `old`; `u` is unconstrained."""
+
+    previous: Previous
+    old: Program
+    sampler: Sampler
+
+    def __post_init__(self) -> None:
+        if self.previous.draws.origin in ("cut", "semi-modular", "adjusted"):
+            raise InputError(
+                f"These {self.previous.draws.origin} draws are not the model's posterior on "
+                "`data`. Pass `new_data` alone to use them as a prior."
+            )
+        draws, self.log_weights = self.previous.particles
+        if self.previous.history:  # Their `lp__` is then that of an approximation.
+            draws = draws.take(draws.variables, np.arange(len(draws)))
+        self.u, self._lp = unconstrain_draws(self.old, draws), comparable_lp(self.old, draws)
+        self._lp_error = compare_lp(self.old, draws, self.u)
+        unchecked = self._lp_error is None
+        self.findings = curvature_findings(self.old, self.u, self.log_weights) if unchecked else []
+
+    def times(self, ratios: Floats) -> Reweighting:
+        """Return the weights for the old density times exp(`ratios`)."""
+        return Reweighting(self.previous, self.u, ratios, self._lp)
+
+    def update(self, change: list[Term], program: Program, method: str, count: int) -> Outcome:
+        """Go to the old density plus the terms `change`, whose output is that of `program`."""
+        weighted, needed = None, limits.ESS_SHARE_WITH_DATA * count
+        if method not in ("psis", "smc"):
+            weights = self._probe(change)
+            promised = weights.ess / len(weights.log_weights) * len(self.u)
+        if method in ("psis", "smc") or (method == "auto" and promised > limits.PROMISE * needed):
+            weighted = self._weighted(change)
+            weights = weighted.weights
+        if weighted and (method == "psis" or (method == "auto" and weights.trusted(needed))):
+            advice = f"Use {option('method', 'auto')}."
+            outcome = weighted.resampled(program, count, self.sampler, advice)
+        elif weighted and method == "smc":
+            outcome = given_up_for(weights, self._tempered(weighted, change, program, count))
+        else:
+            outcome = given_up_for(weights, self._afresh(change, program, method, count))
+        outcome.findings += self.findings
+        return outcome
+
+    def refitted(self, new: Program, count: int) -> Outcome:
+        """Run NUTS on data that change the parameters' sizes.
+
+        Each element of a variable that has changed starts like some old element of it.
+        """
+        rng, old, before = self.sampler.rng, self._equally_weighted(), self.old.layout.unconstrained
+        u = rng.standard_normal((len(old), new.size))
+        for name, places in new.layout.unconstrained.variables.items():
+            if len(had := before.variables.get(name, np.empty(0, np.intp))):
+                kept, added = places[: len(had)], places[len(had) :]
+                u[:, kept] = old[:, had[: len(kept)]]
+                u[:, added] = rng.choice(old[:, had].ravel(), (len(u), len(added)))
+        density = Density.of(new)
+        run = self.sampler.sample(density, self.sampler.after(density, u), count)
+        return self._sampled("refit", density, new, run, count)
+
+    def _log_ratios(self, change: list[Term], rows: Ints) -> tuple[Floats, Floats | None]:
+        """Return log(new / old) at some of the draws, and the old log density if it is known.
+
+        Both densities are of the unconstrained u, so even bounds that move with the data are fine.
+        """
+
+        def at_rows(terms: list[Term]) -> Floats:
+            return self.sampler.map(Density(terms).log_density, self.u[rows])
+
+        saved, new = None if self._lp is None else self._lp[rows], merged(Term(self.old), *change)
+        if len(new) >= len(change):  # The change is a factor, and not a whole new density.
+            return at_rows(change) if change else np.zeros(len(rows)), saved
+        after = at_rows(new)
+        with np.errstate(invalid="ignore"):
+            if saved is not None and self._lp_error is not None:  # That saves half the work.
+                finite = (after - saved)[np.isfinite(after - saved)]
+                spread = np.std(finite) if len(finite) else 0
+                if self._lp_error < min(limits.LP_ERROR, limits.LP_ERROR_SHARE * spread):
+                    return after - saved, saved
+            before = at_rows([Term(self.old)])
+            return after - before, before
+
+    def _weighted(self, change: list[Term]) -> Reweighting:
+        return Reweighting(self.previous, self.u, *self._log_ratios(change, np.arange(len(self.u))))
+
+    def _probe(self, change: list[Term]) -> Weights:
+        """Return the weights of a few draws, which show whether the rest are worth evaluating."""
+        rows = spread_over(np.arange(len(self.u)), limits.PROBED_DRAWS)
+        with np.errstate(invalid="ignore"):
+            after = self.log_weights[rows] + self._log_ratios(change, rows)[0]
+        return Weights.of(np.where(np.isnan(after), -np.inf, after))
+
+    def _equally_weighted(self) -> Floats:
+        return self.u[systematic_resample(self.log_weights, len(self.u), self.sampler.rng)]
+
+    def _afresh(self, change: list[Term], program: Program, method: str, count: int) -> Outcome:
+        """Make new draws, for which the old ones only show the way."""
+        density, u = Density(merged(Term(self.old), *change)), self._equally_weighted()
+        if method != "refit" and (outcome := self._by_importance(density, u, program, count)):
+            return outcome
+        if method == "importance":
+            raise ComputationError(
+                "The new posterior has no single mode, or is too far from normal for importance "
+                "sampling.",
+                f"Use {option('method', 'auto')}.",
+            )
+        run = self.sampler.sample(density, self.sampler.after(density, u), count)
+        if method == "auto" and run.verdict.rhat.max() > limits.SEPARATE_MODES:
+            with suppress(TooFar):  # Only tempering gives each mode its share.
+                return self._tempered(self._weighted(change), change, program, count)
+        return self._sampled("refit", density, program, run, count)
+
+    def _by_importance(
+        self, density: Density, u: Floats, program: Program, count: int
+    ) -> Outcome | None:
+        if density.size > MOST_DENSE_METRIC:
+            return None
+        log_density = partial(self.sampler.map, density.log_density)
+        root = metric(u, metric(u))
+        mode = density.climb(u.mean(axis=0)[None], root[None], limits.NEWTON_ITERATIONS)
+        outlying = u[spread_out(u, limits.OUTLYING_DRAWS)]
+        if not mode.found[0] or has_a_valley(log_density, outlying, mode.point[0]):
+            return None
+        drawn = from_the_mode(log_density, mode.point[0], mode.root[0], count, self.sampler.rng)
+        if drawn is None:
+            return None
+        k, size = float(drawn.weights.k), float(drawn.weights.ess)
+        text = f"Proposals at the new mode are worth {size:.0f} draws, with Pareto k {k:.2f}."
+        diagnostics = {"proposal_k": k, "proposal_ess": size} | drawn.diagnostics
+        findings = [note("moved_proposal", text), *drawn.findings]
+        return Outcome("importance", program, drawn.u, (count,), diagnostics, findings, drawn.lp)
+
+    def _tempered(
+        self, weighted: Reweighting, change: list[Term], program: Program, count: int
+    ) -> Outcome:
+        move = NutsMove([Term(self.old)], change, count, self.sampler)
+        advice = f"Use {option('method', 'refit')}."
+        temperatures = temper(move, self.u, self.log_weights, weighted.ratios, advice)[1]
+        assert move.run is not None
+        outcome = self._sampled("smc", move.density(1), program, move.run, count)
+        outcome.diagnostics["temperatures"] = temperatures
+        outcome.findings.append(note("tempered", f"Tempering steps: {len(temperatures)}."))
+        return outcome
+
+    def _sampled(
+        self, method: str, density: Density, program: Program, run: Run, count: int
+    ) -> Outcome:
+        outcome = Outcome.sampled(method, program, run, count)
+        outcome.lp = self.sampler.map(density.log_density, outcome.u)
+        return outcome

@@ -31,6 +31,8 @@ from .model.bundled import bundled_path as bundled_path
 from .model.compiling import compile_model as compile_model
 from .model.explain import explain_model as explain_model
 from .model.explain import pointwise_log_lik as pointwise_log_lik
+from .modular.conflict import ModuleConflict as ModuleConflict
+from .modular.conflict import module_conflict as module_conflict
 from .modular.cut import cut_posterior as cut_posterior
 from .modular.learning_rate import learning_rate as learning_rate
 from .modular.path import SemiModularPath as SemiModularPath

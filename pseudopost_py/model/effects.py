@@ -202,7 +202,7 @@ class Effects:
         variables = self.model.reading.variables
         own = flow_of(variables[name] for name in self.sizes if name in effects).extents
         others = flow_of(variables[name] for name in self.sizes if name not in effects).extents
-        return self._mask(
+        return self.model.mask(
             site
             for site in self.priors
             if not site.left_parameters
@@ -211,8 +211,7 @@ class Effects:
 
     def densities_of(self, effects: Collection[str]) -> Bools:
         """Return which sites make up the densities of `effects`."""
-        own = self._mask(site for site in self.priors if self._subjects(site).intersection(effects))
+        own = self.model.mask(
+            site for site in self.priors if self._subjects(site).intersection(effects)
+        )
         return own | self.normalisers(effects)
-
-    def _mask(self, sites: Iterable[Site]) -> Bools:
-        return np.isin(np.arange(len(self.model.rewrite.sites)), [site.number for site in sites])

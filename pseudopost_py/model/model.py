@@ -1,6 +1,6 @@
 """`Model`: a Stan program on one data set, read as a sum of terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -78,7 +78,7 @@ class Model:
         about: str = "`data`",
     ) -> Self:
         """Compile a program and give it its data, which messages call `about`."""
-        named = None if observed is None else _names(observed)
+        named = None if observed is None else outcome_names(observed)
         program = load_program(model, data, seed, named)
         if data is None and (inputs := program.info["inputs"].keys() - R_CONVENTIONS):
             raise InputError(
@@ -115,6 +115,10 @@ class Model:
 
     def sites(self, chosen: Bools) -> list[Site]:
         return [site for site in self.rewrite.sites if chosen[site.number]]
+
+    def mask(self, sites: Iterable[Site]) -> Bools:
+        """Return which of all the sites these are."""
+        return np.isin(np.arange(len(self.rewrite.sites)), [site.number for site in sites])
 
     def flow(self, chosen: Bools) -> Flow:
         """Return all that some sites depend on."""
@@ -265,7 +269,10 @@ class Model:
     @cached_property
     def derived(self) -> Derived:
         """The units that the model block implies. Raises `NoUnits` if there are none."""
-        sites = self.likelihood
+        return self.units_of(self.likelihood)
+
+    def units_of(self, sites: Bools) -> Derived:
+        """Return the units of some of the likelihood's sites."""
         if not (sites & self.runs).any():
             raise no_likelihood(self)
         if not self.rewrite.fine:
@@ -314,14 +321,15 @@ class Model:
         return f"{text}, in {units.size} units: {units.description}." if units else f"{text}."
 
 
-def _names(observed: str | Sequence[str]) -> tuple[str, ...]:
+def outcome_names(observed: str | Sequence[str], argument: str = "observed") -> tuple[str, ...]:
+    """Return the names that the user gave as `argument`, once each and in order."""
     names = [observed] if isinstance(observed, str) else observed
     if (
         not isinstance(names, list | tuple | set)
         or not names
         or not all(isinstance(n, str) for n in names)
     ):
-        raise InputError(f'`observed` must name the outcomes, like ["y"]; got {observed!r:.60}.')
+        raise InputError(f'`{argument}` must name the outcomes, like ["y"]; got {observed!r:.60}.')
     return tuple(sorted(set(names)))
 
 

@@ -1,4 +1,4 @@
-"""What a program's text says of the variables that it writes."""
+"""What a program's text says of the variables that it reads and writes."""
 
 from pseudopost_py.language.reading import read
 from pseudopost_py.stan.program import Program
@@ -9,6 +9,11 @@ def written_variables(source: Source) -> list[str]:
     """Name the parameters, transformed parameters and generated quantities."""
     blocks = ("parameters", "transformed parameters", "generated quantities")
     return [name for name, each in read(source, None).variables.items() if each.block in blocks]
+
+
+def data_variables(source: Source) -> list[str]:
+    """Name the variables of the data block."""
+    return list(read(source, None).in_block("data"))
 
 
 def random_variables(program: Program) -> set[str]:

@@ -35,19 +35,22 @@ def diagnostics(inner: Inner, plan: Plan) -> dict[str, Any]:
     return entries
 
 
-def what_ran(found: dict[str, Any]) -> Finding:
+def what_ran(found: dict[str, Any]) -> list[Finding]:
     """Put those diagnostics into words."""
-    ran = ", ".join(
-        f"{name} for {count} draws" for name, count in found["methods"].items() if count
-    )
-    checks = [f"pilot R-hat at most {found['pilot_rhat']:.2f}"]
-    if found["modes"]:
+    ran = [f"{name} for {count} draws" for name, count in found["methods"].items() if count]
+    checks = [
+        f"{whose} R-hat at most {found[key]:.2f}"
+        for key, whose in (("pilot_rhat", "pilot"), ("chain_rhat", "split"))
+        if key in found
+    ]
+    if found.get("modes"):
         checks.append(f"total variation from the Laplace fit {found['laplace_error']:.2g}")
-    if found["modes"] > 1:
+    if found.get("modes", 0) > 1:
         checks.append(f"{found['modes']} modes")
     if found.get("divergent_chains"):
         checks.append(f"a divergence in {found['divergent_chains']} chains")
-    return note("module_two", f"Module two: {ran} ({'; '.join(checks)}).")
+    text = f"Module two: {', '.join(ran)} ({'; '.join(checks)})."
+    return [note("module_two", text)] if ran else []
 
 
 def reasons_for_distrust(inner: Inner, plan: Plan) -> list[Finding]:

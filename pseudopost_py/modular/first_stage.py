@@ -11,13 +11,15 @@ from pseudopost_py.model import Program
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.feedback import Feedback, Integral, use_power
 from pseudopost_py.modular.joint import Joint, ask_for_modules
+from pseudopost_py.modular.module_one import FirstStage
+from pseudopost_py.modular.module_two import ModuleTwo
 from pseudopost_py.modular.options import ModularOptions
-from pseudopost_py.modular.rate import Rate
-from pseudopost_py.modular.second_stage import FirstStage
+from pseudopost_py.modular.rate import DataRate
 from pseudopost_py.modular.sharing import condition_on
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import evenly
 from pseudopost_py.numerics.student import Student
+from pseudopost_py.results import Options
 from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.sampling import Density, Sampler, Weights
 from pseudopost_py.sampling.moves import MetropolisMove
@@ -27,11 +29,13 @@ from pseudopost_py.sampling.thresholds import MOST_MEMORY
 _USE_JOINT = "Pass the joint program of both modules as `model`, which lets the draws move."
 
 
-def power(joint: Joint, gamma: float, options: ModularOptions) -> FirstStage:
+def power(joint: Joint, gamma: float, options: Options) -> FirstStage:
     """φ from the tempered joint program (Carmona & Nicholls 2020); η̃ is discarded."""
     count = options.draws or DEFAULT_DRAWS
     u, lengths, findings = joint.sample(gamma, count, options.new_sampler())
-    return FirstStage(joint.draws(u, lengths).take(joint.shared, evenly(len(u), count)), findings)
+    return FirstStage(
+        joint.draws(u, lengths).take(joint.two.shared, evenly(len(u), count)), findings
+    )
 
 
 def marginal(
@@ -46,7 +50,7 @@ def marginal(
     findings += [*feedback.findings(use_power()), weights.described()]
     found = weights.diagnostics | feedback.diagnostics
     if weights.trusted(len(u) / 2):
-        draws = joint.draws(u, lengths).take(joint.shared, weights.resample(count, sampler.rng))
+        draws = joint.draws(u, lengths).take(joint.two.shared, weights.resample(count, sampler.rng))
         said = note("first_stage", "Shared variables: power draws reweighted.")
         return FirstStage(draws, [said, *findings], found | {"moves": 0})
     feedback = Feedback.calibrated(target or feedback.integrals[:-1], u, sampler.rng)
@@ -72,17 +76,17 @@ def marginal(
 
 def reweighted(
     upstream: FirstStage,
-    program: Program,
-    rate: Rate,
+    two: ModuleTwo,
+    rate: DataRate,
     kind: str,
     gamma: float,
     options: ModularOptions,
 ) -> FirstStage:
     """φ from module one's draws, weighted by m(w|φ)^γ, or for `power` by m_γ(w|φ)."""
-    sampler, rows = options.new_sampler(), condition_on(program, upstream.draws, options.shared)
+    sampler, rows = options.new_sampler(), two.given(upstream.draws)
     few = rows.take(evenly(len(rows), 8))
     rate.check(few, sampler.starts(few, len(few), radius=1.0, jitter=0.1))
-    tempered = rows.with_data(rate.times(gamma if kind == "power" else 1))
+    tempered = rate.at(rows, gamma if kind == "power" else 1)
 
     def at(phi: Floats) -> Density:
         return replace(tempered, fixed=phi[:, :0], given=phi, numbers=None)
@@ -114,18 +118,18 @@ def _marginal_integrals(
     target is returned, it is the weight's integrals less the last.
     """
 
-    def whole(power: float, rate: float, advice: str = "") -> Integral:
-        return Integral.of(power, lambda u: joint.rows(u, rate), u, advice or use_power(), sampler)
+    def whole(power: float, rate: float) -> Integral:
+        return Integral.of(power, lambda u: joint.rows(u, rate), u, use_power(), sampler)
 
     def alone(power: float, rate: float, program: Program) -> Integral:
         def rows(u: Floats) -> Density:
-            return condition_on(tempered, joint.draws(u, (len(u),)), joint.shared)
+            phi = joint.draws(u, (len(u),))
+            return joint.rate.at(condition_on(program, phi, joint.two.shared), rate)
 
-        tempered = program.with_data(joint.rate.times(rate))
         return Integral.of(power, rows, u, use_power(), sampler)
 
     def module_one(u: Floats) -> Floats:
-        return (1 - gamma) * joint.rows(u, 0).log_density(np.tile(joint.eta[0], (len(u), 1)))
+        return (1 - gamma) * joint.module_one().log_density(u)
 
     def nothing(u: Floats) -> Floats:
         return np.zeros(len(u))
@@ -135,8 +139,6 @@ def _marginal_integrals(
         return ratio, [*ratio, whole(1, gamma)], nothing
     if joint.separable():
         return [whole(gamma, 1), whole(-1, gamma)], None, module_one
-    return (
-        [whole(gamma, 1), whole(1 - gamma, 0, ask_for_modules()), whole(-1, gamma)],
-        None,
-        nothing,
-    )
+    advice = use_power() if joint.two.partition else ask_for_modules()
+    first = Integral.of(1 - gamma, joint.module_one_given, u, advice, sampler)
+    return [whole(gamma, 1), first, whole(-1, gamma)], None, nothing

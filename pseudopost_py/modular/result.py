@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, in_words
-from pseudopost_py.findings import Finding, warn
-from pseudopost_py.model import Program, Source, load_program
-from pseudopost_py.modular.diagnosis import reasons_for_distrust
-from pseudopost_py.modular.inner import draw_all
-from pseudopost_py.modular.plan import make_plan
+from pseudopost_py.findings import warn
+from pseudopost_py.model import Source
+from pseudopost_py.modular.conditionals import draw_conditionals
+from pseudopost_py.modular.conflict import ModuleConflict, conflict_of_cut
+from pseudopost_py.modular.module_two import ModuleTwo, open_module_two
+from pseudopost_py.modular.options import Division, ModularOptions
 from pseudopost_py.modular.propagation import Propagation
-from pseudopost_py.modular.sharing import condition_on
+from pseudopost_py.modular.repeats import NestedPosterior
 from pseudopost_py.modular.thresholds import MOST_PROPAGATED
-from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import evenly
-from pseudopost_py.results import Options, Params, Posterior, SamplerLike
-from pseudopost_py.sampling import Density, Sampler
+from pseudopost_py.results import Options, Params, SamplerLike
+from pseudopost_py.sampling import Density
 
 _METHODS = {
     "laplace": "a normal approximation at its own mode",
@@ -28,18 +33,32 @@ _TEMPERED = {"power": "loss ($carmona2020)", "marginal": "marginal likelihood (a
 
 
 class Recipe(NamedTuple):
-    """Module two as text and data, so that a result unpickles where there is no CmdStan."""
+    """Module two as text and data, so that a result unpickles where there is no CmdStan.
+
+    `imputations` are the draws of φ if they are data sets, which the result does not repeat.
+    """
 
     source: Source
     data: dict[str, Any]
     seed: int
+    division: Division
     shared: tuple[str, ...]
-    method: str
-    sampler: SamplerLike
+    options: ModularOptions
+    imputations: Draws | None
+
+    @classmethod
+    def of(
+        cls, two: ModuleTwo, shared: tuple[str, ...], options: ModularOptions, imputed: Draws | None
+    ) -> "Recipe":
+        program, kept = two.program, replace(options, executor=None)
+        return cls(program.source, program.data, program.seed, two.division, shared, kept, imputed)
+
+    def open(self) -> AbstractContextManager[ModuleTwo]:
+        return open_module_two(self.source, self.data, self.seed, self.division, self.options)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ModularPosterior(Posterior):
+class ModularPosterior(NestedPosterior):
     """A `Posterior` in which η was drawn from module two's conditional, once for each φ.
 
     `method` is the one that made most of the draws. Among the `diagnostics`, `"methods"` counts
@@ -48,6 +67,18 @@ class ModularPosterior(Posterior):
     """
 
     recipe: Recipe
+
+    @cached_property
+    def conflict(self) -> ModuleConflict:
+        """How far module two would move the shared quantities of this cut; see `module_conflict`.
+
+        It fits the full posterior on first use, and so needs the joint program.
+        """
+        if self.diagnostics.get("gamma"):
+            raise InputError("The conflict is measured from the cut. Use `module_conflict`.")
+        options = self.recipe.options
+        with options.working("Conflict"), self.recipe.open() as two:
+            return conflict_of_cut(two, self, options)
 
     def propagation(
         self,
@@ -87,55 +118,72 @@ class ModularPosterior(Posterior):
         """
         if outer < 2 or inner < 8:
             raise InputError(f"`outer` must be at least 2 and `inner` 8; got {outer} and {inner}.")
-        source, data, stan_seed, shared, _, usual = self.recipe
-        seed = self.seed if seed is None else seed
-        options = Options(params, None, self.ci_level, executor, sampler or usual, progress, seed)
-        with options.working("Propagation"), load_program(source, data, stan_seed) as program:
-            rows, nuts = self.conditionals(program, outer), options.new_sampler(2)
-            own = [name for name in rows.program.parameters.variables if name not in shared]
+        recipe, seed = self.recipe, self.seed if seed is None else seed
+        settings = sampler or recipe.options.sampler
+        options = Options(params, None, self.ci_level, executor, settings, progress, seed)
+        with options.working("Propagation"), recipe.open() as two:
+            rows, nuts = self.conditionals(two, outer), options.new_sampler(2)
+            if not rows.size:
+                raise InputError("Module two has no parameter of its own for φ to propagate to.")
+            fixed = two.partition.scalars if two.partition else self._phi.names
+            own = [name for name in rows.program.parameters if name not in fixed.position]
             columns = rows.program.names.select(options.named or own)
             if len(rows) * inner * (width := max(len(columns), rows.size)) > MOST_PROPAGATED:
                 raise InputError(
                     f"{len(rows)} × {inner} draws of {width} values pass the limit of "
                     f"{MOST_PROPAGATED} in memory. Lower `outer` or `inner`."
                 )
-            eta, findings = self.inner_draws(rows, inner, nuts)
+            eta, _, findings = draw_conditionals(rows, inner, recipe.options.method, nuts)
             values, names = rows.constrain(eta, columns, nuts.rng), rows.program.names.take(columns)
         warn(findings)
-        phi = self.sample.frame(shared).iloc[evenly(len(self.sample), len(rows))]
+        elements = [name for name in self._phi.names if name in fixed.position]
+        phi = self._phi.frame(elements).iloc[evenly(len(self._phi), len(rows))]
         doubts = (each for each in self.findings if each.severity == "warning")
         said = tuple(dict.fromkeys([*doubts, *findings]))
         return Propagation(phi, names, values, said, self.inputs, seed)
 
-    def conditionals(self, program: Program, most: int) -> Density:
+    @cached_property
+    def _phi(self) -> Draws:
+        draws = self.recipe.imputations or self.sample
+        return draws.take(self.recipe.shared, np.arange(len(draws)))
+
+    def conditionals(self, two: ModuleTwo, most: int) -> Density:
         """Return module two at up to `most` of the draws of φ."""
-        rows, shared = evenly(len(self.sample), min(most, len(self.sample))), self.recipe.shared
-        return condition_on(program, self.sample.take(shared, rows), shared, rows)
-
-    def inner_draws(
-        self, rows: Density, count: int, sampler: Sampler
-    ) -> tuple[Floats, list[Finding]]:
-        """Return (rows, count, d) unconstrained draws of η, and any reasons to distrust them."""
-        inner, plan = draw_all(rows, make_plan(rows, self.recipe.method, sampler), count, sampler)
-        return inner.eta, reasons_for_distrust(inner, plan)
+        rows = evenly(len(self._phi), min(most, len(self._phi)))
+        return two.given(self._phi.take(self.recipe.shared, rows), rows)
 
 
-def sentences(shared: Sequence[str], found: Mapping[str, Any], gammas: str = "") -> list[str]:
+def sentences(
+    division: Division, shared: Sequence[str], found: Mapping[str, Any], gammas: str = ""
+) -> list[str]:
     """Say for a paper what was done, from a result's diagnostics: at its own γ, or at `gammas`."""
-    names = in_words(shared)
-    feedback = (
-        "We computed the cut posterior ($plummer2015; $frazier2022), in which the draws of "
-        f"{names} come from the first module alone, with no feedback from the second."
-    )
+    names, methods = in_words(shared), [_METHODS[k] for k, n in found["methods"].items() if n]
+    if "imputations" in found:
+        return [
+            f"We fitted the model to each of {found['imputations']} imputations of {names}, by "
+            f"{in_words(methods)}, and pooled the draws. This is a cut posterior ($plummer2015): "
+            "the analysis does not feed back into the imputations."
+        ]
+    said = []
+    if division.suspect:
+        rate = "" if division.weight == 1 else f", at a learning rate of {division.weight:.3g}"
+        said.append(f"The second module is the likelihood of {in_words(division.suspect)}{rate}.")
     if "gamma" in found:
-        feedback = (
+        said.insert(
+            0,
             f"We computed the semi-modular posterior, in which the feedback on {names} is limited "
             f"by tempering the second module's {_TEMPERED[found['kind']]}, at γ = "
-            f"{gammas or format(found['gamma'], 'g')}; 0 gives the cut and 1 the full posterior."
+            f"{gammas or format(found['gamma'], 'g')}; 0 gives the cut and 1 the full posterior.",
         )
-    used = in_words(_METHODS[name] for name, count in found["methods"].items() if count)
-    return [
-        feedback,
-        f"For each draw of {names}, the second module's parameters were drawn from their "
-        f"conditional posterior{'' if gammas else f' by {used}'}.",
-    ]
+    else:
+        said.insert(
+            0,
+            "We computed the cut posterior ($plummer2015; $frazier2022), in which the draws of "
+            f"{names} come from the first module alone, with no feedback from the second.",
+        )
+    if methods:
+        said.append(
+            f"For each draw of {names}, the second module's parameters were drawn from their "
+            f"conditional posterior{'' if gammas else f' by {in_words(methods)}'}."
+        )
+    return said

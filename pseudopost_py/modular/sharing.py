@@ -65,9 +65,16 @@ def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
 
 
 def condition_on(
-    program: Program, upstream: Draws, shared: Sequence[str], numbers: Ints | None = None
+    program: Program,
+    upstream: Draws,
+    shared: Sequence[str],
+    numbers: Ints | None = None,
+    held: Ints | None = None,
 ) -> Density:
-    """Return module two's conditional at each draw of the shared variables."""
+    """Return module two's conditional at each draw of the shared variables.
+
+    `held` has the coordinates of φ, where those are not simply all of the shared parameters'.
+    """
     data_names = in_data(program, shared)
     values = {name: upstream.values(name) for name in shared}
     given = np.hstack([np.empty((len(upstream), 0)), *(values[name] for name in data_names)])
@@ -77,7 +84,8 @@ def condition_on(
         first = {name: _as_stan(values[name][0], upstream.names.shape(name)) for name in data_names}
         program = program.with_data(first, varying=data_names)
         _check_given(program, given)
-    free, held = coordinates(program, shared)
+    held = coordinates(program, shared)[1] if held is None else held
+    free = np.setdiff1d(np.arange(program.size), held)
     parameters = {name: values[name] for name in shared if name not in data_names}
     for name in parameters:
         _check_shape(program, upstream, name)

@@ -51,6 +51,32 @@ DEEP_TREES = (
 DRIFT_LEVEL = 1e-3  # of the sign test, over all coordinates, so that sound runs are rarely repeated
 MOST_EXTENSIONS = 2  # Each triples the chains' length.
 
+# Several draws for each φ -------------------------------------------------------------------------
+LONG_CHAIN = 40  # From this many draws a φ, a chain that can be judged by itself wastes little.
+# Up to the first number, draws of data are taken for imputations and repeated. Up to the second
+# they are not judged as a chain, since Stan's limits on R-hat and the ESS presume 400 draws.
+FEW_IMPUTATIONS, MOST_IMPUTATIONS = 100, 400
+MEMORY_ERRORS = (
+    3  # standard errors of autocorrelation, beyond which such draws are a chain after all
+)
+POOLED_SHORTFALL = 0.05  # of an sd, which takes a 90% interval's coverage down to 88%
+ADVISED_IMPUTATIONS = 20  # With these, no share of missing information falls that short.
+
+# Whose draws are upstream's? ----------------------------------------------------------------------
+STEIN_ERRORS = 5  # Monte Carlo errors; a right density passes 10,000 such checks 99 times in 100.
+# Draws. With fewer the errors are themselves unknown, and these show a shift of a fifth of an sd.
+FEWEST_FOR_STEIN, MOST_FOR_STEIN = 100, 2000
+DRAWS_PER_CONTROL = (
+    10  # With fewer, the regression on control variates adds more noise than it takes.
+)
+
+# Module one, fitted in the joint program ----------------------------------------------------------
+# Its draws are stretched this much about their mean to look for a wall, which is then 5 sds out.
+WALL_STRETCH, WALL_PROBES = 1.5, 500
+# A mode is the estimate if it is within this many sds of the median. One on a bound of a normal or
+# an exponential density is within 1.2; one that is further is a spike, and not typical.
+TYPICAL_MODE = 2
+
 # Semi-modular posteriors --------------------------------------------------------------------------
 # Unthinned, NUTS learns spreads slowly, and every draw of φ costs a conditional. So the joint fit
 # starts thinned, and is run until its autocorrelation time is this short.
@@ -67,6 +93,17 @@ OTHER_MODULE_ONE = (
 )
 # Leave-one-out takes these draws of φ, and of η at each. The outer ones carry most of the error.
 LOO_OUTER, LOO_INNER = 1000, 50
+LOO_VALUES = 1 << 23  # log densities at a time: 64 MB, of which smoothing makes several copies
+
+# The conflict between the modules -----------------------------------------------------------------
+# The variance of a shift is at least this share of the cut's. A smaller one is the difference of
+# two nearly equal variances, and mostly their error.
+LEAST_INFORMATION = 0.1
+# Normal quantiles to which the cut's are mapped. Further out, 4000 draws leave under 25 in a tail.
+SCORE_KNOTS = (-2.5, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
+DRAWS_PER_COORDINATE = 50  # With fewer effective ones, noise is over 0.4 of each eigenvalue.
+FEWEST_FOR_CONFLICT = 400  # draws, which give a shift to a tenth of an sd
+CONFLICT_LEVEL = 0.05  # The usual one; it only chooses the words.
 
 # Memory -------------------------------------------------------------------------------------------
 MOST_CARRIED = 1000  # elements of an upstream variable that a result keeps for a later module

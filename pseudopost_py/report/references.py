@@ -28,6 +28,8 @@ _WORKS = {
     "Bayesian infinitesimal jackknife for variance. arXiv:2305.06466.",
     "hansen2025": "Hansen, 2025: Hansen, B. E. (2025). Standard errors for "
     "difference-in-difference regression. Journal of Applied Econometrics, 40, 291–309.",
+    "hausman1978": "Hausman, 1978: Hausman, J. A. (1978). Specification tests in econometrics. "
+    "Econometrica, 46, 1251–1271.",
     "lai": "Lai, n.d.: Lai, M. (n.d.). pseudopost [R package]. github.com/marklhc/pseudopost",
     "lazarus2018": "Lazarus et al., 2018: Lazarus, E., Lewis, D. J., Stock, J. H., & Watson, M. W. "
     "(2018). HAR inference: recommendations for practice. Journal of Business & Economic "

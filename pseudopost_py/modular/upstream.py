@@ -1,0 +1,143 @@
+"""Are the draws that the user brought module one's, or those of the full joint posterior?
+
+Under any density the gradient g of its log has E[g] = 0 and E[g (u − ū)] = −1 (Stein's identities).
+Draws that satisfy them for the joint density, and not for module one's, came from the full fit.
+Draws that satisfy them for neither may be right, since module one may be another program.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pseudopost_py.draws import Draws
+from pseudopost_py.draws.unconstrain import unconstrain_draws
+from pseudopost_py.errors import ComputationError, InputError, option
+from pseudopost_py.findings import Finding, note
+from pseudopost_py.model import Model, Partition, Term
+from pseudopost_py.model.identity import comparable_lp, compare_lp
+from pseudopost_py.modular import thresholds as limits
+from pseudopost_py.modular.module_two import ModuleTwo
+from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.mcmc import evenly, mcse_mean
+from pseudopost_py.sampling import Density
+
+
+class Stein(NamedTuple):
+    """The means of Stein's identities, which should vanish, with their Monte Carlo errors."""
+
+    mean: Floats
+    error: Floats
+
+    @classmethod
+    def of(cls, slopes: Floats, phi: Floats) -> "Stein":
+        terms = np.hstack([slopes, 1 + slopes * (phi - phi.mean(axis=0))])
+        return cls(terms.mean(axis=0), mcse_mean(terms, [len(terms)]))
+
+    def fails(self, least_error: Floats | float = 0.0) -> bool:
+        allowed = limits.STEIN_ERRORS * np.maximum(self.error, least_error)
+        return bool((np.abs(self.mean) > allowed).any())
+
+
+def refuse_by_saved_density(two: ModuleTwo, upstream: Draws) -> None:
+    """Refuse a fit whose `lp__` is this program's log density on these data."""
+    if not _may_feed_back(two) or upstream.origin == "cut":
+        return
+    program, parameters = two.program, list(two.program.parameters.variables)
+    if set(parameters) - set(upstream.variables) or comparable_lp(program, upstream) is None:
+        return
+    rows = evenly(len(upstream), min(len(upstream), limits.FEWEST_FOR_STEIN))
+    some = upstream.take([*parameters, "lp__"], rows)
+    some = replace(some, stan_version=upstream.stan_version, origin=upstream.origin)
+    try:
+        same = compare_lp(program, some, unconstrain_draws(program, some)) is not None
+    except InputError:
+        return
+    if same:
+        raise _full_fit("its `lp__` is the log density of both modules")
+
+
+def check_draws(two: ModuleTwo, rows: Density, eta: Floats) -> list[Finding]:
+    """Judge φ from the (rows, d) draws of η that were made for it.
+
+    With those, φ from the full posterior makes a sample of the joint density.
+    """
+    if not _may_feed_back(two) or len(rows) < limits.FEWEST_FOR_STEIN:
+        return []
+    kept = evenly(len(rows), min(len(rows), limits.MOST_FOR_STEIN))
+    u = whole_points(rows.take(kept), eta[kept])
+    held = np.setdiff1d(np.arange(u.shape[1]), rows.coordinates)
+    term = two.partition.joint(two.division.weight) if two.partition else Term(two.program)
+    joint = _stein([term], u, held)
+    if joint.fails() and not two.partition:
+        return []
+    partitions = [two.partition] if two.partition else list(possible_partitions(two))
+    firsts = [module_one_identities(partition, u, held) for partition in partitions]
+    if not joint.fails() and firsts and all(first.fails(joint.error) for first in firsts):
+        raise _full_fit("its draws follow the density of both modules, and not module one's")
+    if not (two.partition and firsts[0].fails()):
+        return []
+    text = (
+        "The upstream draws are not the posterior of this program's module one. That is as it "
+        "should be only if they come from another model or other data."
+    )
+    return [note("other_module_one", text, f"Leave {option('upstream')} out to have it fitted.")]
+
+
+def whole_points(rows: Density, eta: Floats) -> Floats:
+    """Return the unconstrained (φ, η) for one η a row, also where η is empty."""
+    return rows.whole(eta)[0] if rows.size else rows.fixed
+
+
+def possible_partitions(two: ModuleTwo) -> Iterator[Partition]:
+    """Yield the readings of a joint program in which module one has all the shared parameters."""
+    if not _may_feed_back(two):
+        return
+    with suppress(InputError, ComputationError):
+        model = Model(two.program)
+        eta = two.program.parameters.variables.keys() - set(two.shared)
+        sites = model.sites(model.likelihood & model.runs)
+        informing = {n for s in sites if s.flow.parameters & eta for n in model.outcomes_of(s)}
+        has_trusted = informing < set(model.outcomes)
+        for suspect in [sorted(informing)] if has_trusted else [[n] for n in model.outcomes]:
+            with suppress(InputError):
+                partition = Partition(model, suspect)
+                if set(partition.shared).issuperset(two.shared):
+                    yield partition
+
+
+def module_one_identities(partition: Partition, u: Floats, held: Ints) -> Stein:
+    """Return module one's identities for the `held` coordinates of the points u."""
+    found = _stein(partition.module_one, u, held, controlled=False)
+    if not partition.auxiliary.any():
+        return found
+    # The auxiliary coordinates of these points have seen module two, so they would fail the test.
+    tied = partition.involvement.interacting(partition.module_one, partition.auxiliary)[held]
+    return found._replace(mean=np.where(np.tile(tied, 2), 0, found.mean))
+
+
+def _stein(terms: list[Term], u: Floats, held: Ints, *, controlled: bool = True) -> Stein:
+    """With `controlled`, η's gradient, of mean zero given any φ, is regressed out as noise."""
+    slopes = np.nan_to_num(Density(terms).slopes(u))
+    own, others = slopes[:, held], np.delete(slopes, held, axis=1)
+    if controlled and 0 < others.shape[1] < len(u) / limits.DRAWS_PER_CONTROL:
+        scaled = others / np.maximum(others.std(axis=0), np.finfo(float).tiny)
+        own = own - scaled @ np.linalg.lstsq(scaled - scaled.mean(axis=0), own)[0]
+    return Stein.of(own, u[:, held])
+
+
+def _may_feed_back(two: ModuleTwo) -> bool:
+    if two.partition:
+        return bool(two.partition.linked.any())
+    return all(name in two.program.info["parameters"] for name in two.shared)
+
+
+def _full_fit(evidence: str) -> InputError:
+    return InputError(
+        f"`upstream` is the full joint posterior: {evidence}. Module two has already fed back into "
+        "it, so the result would not be a cut.",
+        f"Pass a fit of module one alone, or leave it out and name module two's outcomes in "
+        f"{option('suspect')}.",
+    )

@@ -151,14 +151,18 @@ def cut(args: Namespace, console: Console) -> Done:
     from pseudopost_py.modular.second_stage import check_params
 
     inputs = Inputs(args)
-    options = _drawing(args)
+    options = _drawing(args) | given(args, "suspect", "observed")
     options["data"] = inputs.stan_data.get("data")
     partial = given(args, "rate", "kind", "module_two")
+    if args.suspect and "rate" in partial:
+        options["rate"] = partial.pop("rate")
     args.fit += args.upstream or ()
     if args.gamma is None and partial:
         raise InputError(f"{flags(partial)} is for a semi-modular posterior, and needs --gamma.")
-    if args.gamma is None and not args.fit:
-        raise InputError("Give module one's CSV files before the options, or give --gamma.")
+    if args.gamma is None and not (args.fit or args.suspect):
+        raise InputError(
+            "Give --suspect, or module one's CSV files before the options, or --gamma."
+        )
     upstream, outputs = _chains(args, inputs, console)
     check_params(as_source(args.model), upstream, args.params or ())
     if args.gamma is None:

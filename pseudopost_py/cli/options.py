@@ -100,13 +100,16 @@ def cut(parser: ArgumentParser) -> None:
     add("fit", nargs="*", metavar="CSV", help=f"module one's draws: {_FIT}")
     add("--upstream", nargs="+", metavar="CSV", help="the same, as an option")
     _program(parser, required=True, data="its data")
+    add("--suspect", action=Listed, metavar="NAME", help="module two's outcomes; no CSV is needed")
+    add("--observed", action=Listed, metavar="NAME", help="all the outcomes, if that is unclear")
     add("--shared", action=Listed, metavar="NAME", help="what module one fixes (default phi)")
     add("--method", help="auto (default), laplace, importance, mcmc")
     _summary(parser, "the rows of the table")
     _drawing(parser)
     add = parser.add_argument_group("semi-modular", "A joint program needs no CSV.").add_argument
     add("--gamma", type=float, metavar="G", help="from 0, the cut, to 1, the full posterior")
-    add("--rate", metavar="NAME", help="the data that multiplies module two's loss (default nu2)")
+    rate = "the data that multiplies module two's loss (default nu2); with --suspect, a number"
+    add("--rate", type=number_or_path, metavar="NAME", help=rate)
     add("--kind", help="power (default), marginal")
     add("--module-two", metavar="STAN", help="module two alone, where marginal asks for it")
 

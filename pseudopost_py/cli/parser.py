@@ -35,8 +35,9 @@ _HELP = {
     "cut": (
         "draw module two given module one, with no feedback or only some",
         [
+            f"{_PROGRAM} --suspect y --output report.html",
             f"one/*.csv {_PROGRAM} --shared phi --save-draws cut.csv",
-            f"{_PROGRAM} --gamma 0.1 --output report.html",
+            f"{_PROGRAM} --suspect y --gamma 0.1",
         ],
     ),
     "update": (

@@ -25,6 +25,11 @@ def diagnostics(inner: Inner, plan: Plan) -> dict[str, Any]:
     if counts["importance"]:
         efficiency = inner.efficiency[inner.method == IMPORTANCE]
         entries |= {"proposals": 2 * plan.proposals, "efficiency": float(efficiency.mean())}
+    if plan.borrowing:
+        entries["borrowed"] = float(inner.borrowed.mean())
+        if counts["importance"] and not plan.borrowing.is_normal:
+            bias = max(plan.importance_bias, plan.borrowing.bias)
+            entries |= {"proposals": plan.borrowing.cost, "importance_bias": bias}
     if counts["mcmc"]:
         chains = plan.chains if plan.method == "mcmc" else plan.chains.careful()
         entries |= {
@@ -65,7 +70,8 @@ def reasons_for_distrust(inner: Inner, plan: Plan) -> list[Finding]:
         text = f"Importance sampling misses about {plan.importance_bias:.1%} of the conditional."
         advice = "Its modes may have wrong weights." if plan.method == "mcmc" else use_auto
         found.append(warning("importance_bias", text, advice))
-    poor = np.mean((inner.method != MCMC) & (inner.efficiency < plan.least_efficiency / 2))
+    own = (inner.method != MCMC) & ~inner.borrowed
+    poor = np.mean(own & (inner.efficiency < plan.least_efficiency / 2))
     if poor > limits.VISIBLE_BIAS and not plan.escalate:
         text = f"The importance weights are very uneven at {poor:.1%} of the draws."
         found.append(warning("uneven_weights", text, use_auto))

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.modular import thresholds as limits
+from pseudopost_py.modular.borrowing import Borrowing
 from pseudopost_py.modular.chains import ChainEnds, drifting
 from pseudopost_py.modular.options import METHODS
 from pseudopost_py.modular.plan import Plan, no_mode
 from pseudopost_py.modular.weighing import Weighed
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+from pseudopost_py.numerics.newton import Modes
 from pseudopost_py.numerics.proposals import Proposal
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Density, Sampler
@@ -24,6 +26,7 @@ class Inner(NamedTuple):
     """(rows, keep, d) draws of η, and for each row what `ChainEnds` has if NUTS made them.
 
     `method` indexes `METHODS`, and `efficiency` is the effective share of the row's proposals.
+    `borrowed` says whether those had another row's curvature.
     """
 
     eta: Floats
@@ -32,6 +35,7 @@ class Inner(NamedTuple):
     unsettled: Bools
     method: Ints
     efficiency: Floats
+    borrowed: Bools
 
     def put(self, places: Ints, ends: ChainEnds) -> None:
         for field, values in zip(self, ends, strict=False):
@@ -64,18 +68,47 @@ def _draw_batch(plan: Plan, keep: int, rows: Density, sampler: Sampler) -> Inner
         unsettled=np.zeros(count, bool),
         method=np.full(count, MCMC),
         efficiency=np.full(count, np.nan),
+        borrowed=np.zeros(count, bool),
     )
     if plan.anchors is None:
         starts, roots = plan.chains.from_nearest(rows, sampler.rng)
         inner.put(np.arange(count), plan.chains.run(rows, starts, roots, keep, sampler))
         return inner
-    modes = plan.anchors.modes_of(rows)
+    if plan.borrowing:
+        _from_neighbours(inner, rows, plan.borrowing, sampler)
+    if not len(rest := np.flatnonzero(~inner.borrowed)):
+        return inner
+    modes = plan.anchors.modes_of(rows.take(rest))
     has_mode = modes.found.any(axis=1)
-    if len(lost := np.flatnonzero(~has_mode)):
+    if len(lost := rest[~has_mode]):
         inner.put(lost, _without_modes(rows.take(lost), plan, keep, sampler))
-    if len(found := np.flatnonzero(has_mode)):
-        _from_modes(inner, found, rows.take(found), plan, Proposal.at(modes.take(found)), sampler)
+    if len(found := rest[has_mode]):
+        proposal = Proposal.at(modes.take(np.flatnonzero(has_mode)))
+        _from_modes(inner, found, rows.take(found), plan, proposal, sampler)
     return inner
+
+
+def _from_neighbours(inner: Inner, rows: Density, borrowing: Borrowing, sampler: Sampler) -> None:
+    """Draw the rows that a borrowed proposal suits, as its first few points show."""
+    keep, rng = inner.eta.shape[1], sampler.rng
+    found, proposal = borrowing.propose(rows)
+    if not len(found):
+        return
+    count = borrowing.cost + (0 if borrowing.is_normal else keep - 1)
+    weighed = Weighed.draw(rows.take(found), proposal, count, rng)
+    trial = weighed.first(borrowing.trials)
+    if borrowing.is_normal:
+        suits, eta = trial.laplace_error() < limits.EXACT_ENOUGH, _normal(proposal.main, keep, rng)
+    else:
+        suits, eta = trial.efficiency() >= borrowing.least_efficiency, weighed.resample(keep, rng)
+    done = found[suits]
+    inner.eta[done], inner.efficiency[done] = eta[suits], weighed.efficiency()[suits]
+    inner.method[done], inner.borrowed[done] = LAPLACE if borrowing.is_normal else IMPORTANCE, True
+
+
+def _normal(modes: Modes, keep: int, rng: np.random.Generator) -> Floats:
+    noise = rng.standard_normal((len(modes.point), keep, modes.point.shape[1]))
+    return modes.point[:, None] + noise @ modes.root.swapaxes(1, 2)
 
 
 def _without_modes(rows: Density, plan: Plan, keep: int, sampler: Sampler) -> ChainEnds:
@@ -102,8 +135,7 @@ def _from_modes(
         method[(method == IMPORTANCE) & (efficiency < plan.least_efficiency)] = MCMC
     inner.method[places] = method
     if len(at := np.flatnonzero(method == LAPLACE)):
-        noise = rng.standard_normal((len(at), keep, rows.size))
-        inner.eta[places[at]] = main.point[at, None] + noise @ main.root[at].swapaxes(1, 2)
+        inner.eta[places[at]] = _normal(main.take(at), keep, rng)
     if len(at := np.flatnonzero(method == IMPORTANCE)):
         # Drawing from only the proposals that judged the row would select on the outcome.
         fresh = Weighed.draw(rows.take(at), proposal.take(at), plan.proposals + keep - 1, rng)

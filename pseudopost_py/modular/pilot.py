@@ -16,7 +16,8 @@ def pilot_from_modes(rows: Density, weighed: Weighed, sampler: Sampler) -> Run:
     starts = states[:, np.linspace(0, states.shape[1] - 1, chains).astype(int)].reshape(
         -1, rows.size
     )
-    tuning = Tuning(starts, weighed.proposal.main.root, limits.PILOT_WARMUP_FROM_MODES, True)
+    adapt = bool(weighed.efficiency().min() < limits.GOOD_METRIC)
+    tuning = Tuning(starts, weighed.proposal.main.root, limits.PILOT_WARMUP_FROM_MODES, adapt)
     # Chains in different modes need not agree, so each is then judged as a density of its own.
     several = weighed.proposal.shares.shape[1] > 1
     density = rows.repeated(len(starts)) if several else rows

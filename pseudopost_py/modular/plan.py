@@ -6,14 +6,15 @@ import numpy as np
 
 from pseudopost_py.errors import ComputationError, option
 from pseudopost_py.modular import thresholds as limits
+from pseudopost_py.modular.borrowing import Borrowing, try_borrowing
 from pseudopost_py.modular.chains import ShortChains
 from pseudopost_py.modular.modes import Anchors, find_anchors
 from pseudopost_py.modular.pilot import pilot_from_modes, pilot_from_scratch
-from pseudopost_py.modular.weighing import Weighed
+from pseudopost_py.modular.weighing import Weighed, enough_proposals
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.convergence import Convergence
 from pseudopost_py.numerics.mcmc import robust_spread
-from pseudopost_py.numerics.proposals import Proposal, resampling_bias
+from pseudopost_py.numerics.proposals import Proposal
 from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Density, Sampler
@@ -35,6 +36,8 @@ class Plan(NamedTuple):
         Each row has this many to judge it, and as many again to draw from.
     least_efficiency
         The effective share of those below which a row is unlike the pilot's.
+    borrowing
+        If that is cheaper, each row first tries a proposal with a neighbour's curvature.
     """
 
     method: str
@@ -49,6 +52,7 @@ class Plan(NamedTuple):
     importance_bias: float = np.nan
     proposals: int = 0
     least_efficiency: float = 0
+    borrowing: Borrowing | None = None
 
 
 def make_plan(conditionals: Density, method: str, sampler: Sampler) -> Plan:
@@ -94,12 +98,10 @@ def _with_modes(survey: Density, anchors: Anchors, method: str, sampler: Sampler
     weighed = Weighed.draw(survey, Proposal.at(anchors.modes.take(found)), 32, rng)
     chosen = _pilot_rows(weighed.laplace_error())
     rows = survey.take(chosen)
-    weighed = Weighed.draw(rows, weighed.proposal.take(chosen), 400, rng)
+    weighed = Weighed.draw(rows, weighed.proposal.take(chosen), limits.PILOT_PROPOSALS, rng)
     pilot, modes = pilot_from_modes(rows, weighed, sampler), anchors.modes.found.shape[1]
     draws = pilot.draws.reshape(len(rows), -1, rows.size)
-    at_pilot = Weighed.at(rows, weighed.proposal, draws)
-    bias = resampling_bias(weighed.log_weights, at_pilot.log_weights, np.array(limits.PROPOSALS))
-    enough = min(int((bias > limits.SMALL_BIAS).sum()), len(bias) - 1)
+    enough, bias = enough_proposals(weighed, Weighed.at(rows, weighed.proposal, draws))
     # A chain that hops between modes now and then looks unmixed, and does no harm.
     mixed = pilot.verdict.mixed or (modes > 1 and bool(bias[enough] <= limits.SMALL_BIAS))
     stretch = np.ones(rows.size) if modes > 1 else _stretch(draws, weighed.proposal)
@@ -109,7 +111,13 @@ def _with_modes(survey: Density, anchors: Anchors, method: str, sampler: Sampler
         # The second test is for a tail that no proposal reached, but that the pilot's chains did.
         normal = errors.max() < limits.EXACT_ENOUGH and bias[0] < 0.1
         first = "mcmc" if not worthwhile else "laplace" if normal else "importance"
+    borrowing, normal = None, first == "laplace"
+    may_borrow = modes == 1 and mixed and len(survey) > 1 and rows.size >= limits.FEWEST_TO_BORROW
+    if may_borrow and method != "laplace" and first != "mcmc":
+        borrowing = try_borrowing(anchors, rows, weighed.proposal.main, draws, normal, rng)
+    own_cost = rows.size + (limits.PROPOSALS[0] if normal else 2 * limits.PROPOSALS[enough])
     return Plan(
+        borrowing=borrowing if borrowing and borrowing.cost < own_cost else None,
         method=first,
         escalate=method == "auto",
         chains=ShortChains.from_pilot(rows, pilot, stretch),

@@ -1,6 +1,7 @@
 """Match module one's draws to the variables of module two's program."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -126,9 +127,15 @@ def _as_stan(scalars: Floats, shape: tuple[int, ...]) -> Any:
 def _check_given(program: Program, given: Floats) -> None:
     """Refuse the first draw that the `data` block does not accept."""
     names = listing(f"`{name}`" for name in program.varying)
+    nothing = np.empty(0, np.intp)
+    # Building the model anew at every draw is slow, and bounds are broken at the extremes.
+    extremes = given[np.union1d(given.argmin(axis=0), given.argmax(axis=0))]
+    with suppress(InputError, RejectedRow):
+        program.constrain(np.full((len(extremes), program.size), 0.1), nothing, given=extremes)
+        return
     try:
         u = np.full((len(given), program.size), 0.1)
-        program.constrain(u, np.empty(0, np.intp), given=given)
+        program.constrain(u, nothing, given=given)
     except InputError as error:
         raise InputError(
             f"{error}. That is with the first upstream draw of {names}: check its shape, type and "

@@ -13,6 +13,9 @@ SHARE_WITH_A_MODE = 0.75  # Below this share of the survey, Laplace fits are not
 # The pilot ----------------------------------------------------------------------------------------
 PILOT_ROWS, PILOT_CHAINS = 12, 2  # values of φ, and the fewest chains at each that give an R-hat
 PILOT_LENGTH = 160  # Together about 4000 draws, which see tails down to a mass of 1e-3.
+PILOT_PROPOSALS = 400  # at each of its φ, which give a chance of acceptance to a few per cent
+# A Laplace fit whose proposals are this efficient is a better metric than a short warm-up finds.
+GOOD_METRIC = 0.3
 # Warm-up iterations from a Laplace fit, which needs only a step size, and from scratch.
 PILOT_WARMUP_FROM_MODES, PILOT_WARMUP_FROM_SCRATCH = 80, 300
 # Laplace's coordinates suit a conditional whose spread in them is within this factor of 1 and whose
@@ -22,16 +25,10 @@ SCALE_FACTOR, FAR_OFF_CENTRE = 4, 3
 # The choice of method. Errors are total variation distances. --------------------------------------
 EXACT_ENOUGH = 2e-3  # for the normal: it moves a tail probability by less than 4000 draws can show
 SMALL_BIAS = 2e-4  # for resampling: a tenth of that, since the bound on it is itself noisy
-PROPOSALS = (
-    8,
-    16,
-    32,
-    64,
-    128,
-    256,
-    512,
-)  # for each φ; the fewest that reach `SMALL_BIAS` are used
+# For each φ; the fewest that reach `SMALL_BIAS` are used.
+PROPOSALS = (8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 256, 512)
 MOST_WORTHWHILE = 128  # proposals; beyond these NUTS is cheaper.
+FEWEST_TO_BORROW = 10  # parameters; a smaller Hessian costs less than the fewest proposals.
 # A method that the user chose is warned of past these errors: about a third of a 90% interval's two
 # tails for the normal, and a twentieth for resampling, whose error is all in the tails.
 VISIBLE_ERROR, VISIBLE_BIAS = 0.03, 0.005

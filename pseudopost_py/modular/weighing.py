@@ -4,8 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pseudopost_py.modular.thresholds import PROPOSALS, SMALL_BIAS
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.proposals import Proposal, metropolis_resample, relative_weights
+from pseudopost_py.numerics.proposals import (
+    Proposal,
+    metropolis_resample,
+    relative_weights,
+    resampling_bias,
+)
 from pseudopost_py.numerics.student import t_noise
 from pseudopost_py.sampling import Density
 
@@ -19,8 +25,10 @@ class Weighed(NamedTuple):
     log_proposal: Floats
 
     @classmethod
-    def at(cls, rows: Density, proposal: Proposal, points: Floats) -> "Weighed":
-        log_proposal = proposal.log_density(points)
+    def at(
+        cls, rows: Density, proposal: Proposal, points: Floats, noise: Floats | None = None
+    ) -> "Weighed":
+        log_proposal = proposal.log_density(points, noise)
         return cls(proposal, points, rows.log_density(points) - log_proposal, log_proposal)
 
     @classmethod
@@ -28,10 +36,14 @@ class Weighed(NamedTuple):
         cls, rows: Density, proposal: Proposal, count: int, rng: np.random.Generator
     ) -> "Weighed":
         noise = t_noise(rng, (len(rows), count, rows.size))
-        return cls.at(rows, proposal, proposal.points(noise, rng.random((len(rows), count))))
+        return cls.at(rows, proposal, proposal.points(noise, rng.random((len(rows), count))), noise)
 
     def take(self, rows: Ints) -> "Weighed":
         return Weighed(self.proposal.take(rows), *(field[rows] for field in self[1:]))
+
+    def first(self, count: int) -> "Weighed":
+        """Return each row's first points."""
+        return Weighed(self.proposal, *(field[:, :count] for field in self[1:]))
 
     def then(self, more: "Weighed") -> "Weighed":
         """Return these points followed by `more` from the same proposal."""
@@ -56,3 +68,9 @@ class Weighed(NamedTuple):
         valid = np.isfinite(np.take_along_axis(self.log_weights, states, axis=1))
         chosen = np.take_along_axis(self.points, states[..., None], axis=1)
         return np.where(valid[..., None], chosen, self.proposal.main.point[:, None])
+
+
+def enough_proposals(proposed: Weighed, at_pilot: Weighed) -> tuple[int, Floats]:
+    """Return the place in `PROPOSALS` of the fewest that will do, and the bias that each leaves."""
+    bias = resampling_bias(proposed.log_weights, at_pilot.log_weights, np.array(PROPOSALS))
+    return min(int((bias > SMALL_BIAS).sum()), len(bias) - 1), bias

@@ -20,6 +20,7 @@ _MOST_GROWTH = 1e3  # of a standard deviation in one iteration, so that a flat s
 _LOST = 1e30  # A standard deviation past this, or below its inverse, is no mode's.
 _WORST_CONDITION = 1e10  # of the root; beyond it a ridge is flat but for rounding
 _LEAST_GAIN = 0.1  # Armijo's condition: the share of the predicted gain that a step must make.
+_LAST_CHORD = 1.0  # A curvature that is right to a tenth then leaves a tenth of an sd.
 _SHRINKAGES = (2, 2, 2, *[8] * 21)  # of a failed step: gently at first, then by magnitudes
 
 
@@ -76,6 +77,26 @@ def newton(
         if found.any():
             found[found] = state.has_real_curvature(np.flatnonzero(found))
     return Modes(state.point, state.root, state.height, found)
+
+
+def chord_method(gradient: Gradient, starts: Floats, roots: Floats) -> Modes:
+    """Take Newton's steps with the curvature of `roots` throughout, at one gradient each.
+
+    A mode counts as found after a short step, so it is only as exact as that curvature is. It is
+    given up if the steps stop shrinking. `height` is the log density before the last step.
+    """
+    count = len(starts)
+    modes = Modes(starts.copy(), roots, np.full(count, -np.inf), np.zeros(count, bool))
+    active, last = np.arange(count), np.full(count, np.inf)
+    while len(active):
+        values, slopes = gradient(active, modes.point[active, None])
+        whitened_slope = slopes @ (root := roots[active])
+        length = np.linalg.norm(whitened_slope[:, 0], axis=1)
+        modes.point[active] += (whitened_slope @ root.swapaxes(1, 2))[:, 0]
+        modes.height[active], modes.found[active] = values[:, 0], length < _LAST_CHORD
+        goes_on = (length >= _LAST_CHORD) & (length < last / 2)
+        active, last = active[goes_on], length[goes_on]
+    return modes
 
 
 class _Ascent(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import log_sum_exp, normalised
 from pseudopost_py.numerics.newton import Modes
-from pseudopost_py.numerics.student import Student
+from pseudopost_py.numerics.student import Student, proposal_df, t_log_density
 
 _LEAST_SHARE = 0.05  # of the proposals for each mode, in case Laplace's mass is far too low
 
@@ -35,11 +35,17 @@ class Proposal(NamedTuple):
     def points(self, noise: Floats, uniform: Floats) -> Floats:
         """Turn (n, k, d) `t_noise` and (n, k) uniforms into draws."""
         each = Student(self.modes.point, self.modes.root).at(noise[:, None])
+        if each.shape[1] == 1:
+            return each[:, 0]
         which = (uniform[:, None] > self.shares.cumsum(axis=1)[:, :-1, None]).sum(axis=1)
         return np.take_along_axis(each, which[:, None, :, None], axis=1)[:, 0]
 
-    def log_density(self, points: Floats) -> Floats:
-        """Return the normalised log density at (n, k, d) points."""
+    def log_density(self, points: Floats, noise: Floats | None = None) -> Floats:
+        """Return the normalised log density at (n, k, d) points; their `noise` saves an inverse."""
+        if noise is not None and self.shares.shape[1] == 1:
+            size, squares = noise.shape[-1], np.einsum("nkd,nkd->nk", noise, noise)
+            volume: Floats = np.linalg.slogdet(self.modes.root)[1]
+            return t_log_density(squares, size, proposal_df(size)) - volume
         each = Student(self.modes.point, self.modes.root).log_density(points[:, None])
         with np.errstate(divide="ignore"):
             each += np.log(self.shares)[..., None]

@@ -33,6 +33,9 @@ class Contents:
     remarks: list[str] = field(default_factory=list)
     figures: list[Figures] = field(default_factory=list)
     details: dict[str, pd.DataFrame] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 class BareTable(Reportable):
@@ -136,7 +139,8 @@ def _posterior(result: Posterior, params: Params) -> Contents:
     if series:
         details["By parameter"] = pd.DataFrame(series).reset_index(names="param")
     intervals = figures.intervals(result, params, "Intervals", "Posterior means and intervals.")
-    return Contents(table, list(remarks.on_posterior(result, table)), [intervals], details)
+    said = list(remarks.on_posterior(result, table))
+    return Contents(table, said, [intervals], details, settings=remarks.powers(result))
 
 
 @contents_of.register

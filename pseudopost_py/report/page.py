@@ -14,7 +14,9 @@ from pseudopost_py import __version__
 from pseudopost_py.errors import StanError
 from pseudopost_py.files import write_atomically
 from pseudopost_py.findings import Finding
+from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.report.contents import as_reportable, contents_of
+from pseudopost_py.report.feedback import add_conflict
 from pseudopost_py.report.references import with_citations
 from pseudopost_py.results import Params, hash_of
 from pseudopost_py.results.display import alignments, cells
@@ -57,6 +59,7 @@ def write_report(
     title: str | None = None,
     inputs: NamedInputs = (),
     digits: int | None = None,
+    conflict: bool = True,
 ) -> None:
     """Write one HTML page: table, figures, diagnostics, methods, versions, seeds and hashes.
 
@@ -74,6 +77,8 @@ def write_report(
         its own program, data and draws.
     digits
         Decimal places. Default: four, or what suits each row's `se`.
+    conflict
+        For a cut of a joint program: whether to fit the full posterior, and show it beside the cut.
 
     Examples
     --------
@@ -86,7 +91,9 @@ def write_report(
     ...     "Giordano" in file.read_text(encoding="utf-8")
     True
     """
-    page = render_report(result, params=params, title=title, inputs=inputs, digits=digits)
+    page = render_report(
+        result, params=params, title=title, inputs=inputs, digits=digits, conflict=conflict
+    )
     write_atomically(path, page)
 
 
@@ -97,14 +104,17 @@ def render_report(
     title: str | None = None,
     inputs: NamedInputs = (),
     digits: int | None = None,
+    conflict: bool = True,
     more_findings: Sequence[Finding] = (),
 ) -> str:
     """Return the page. `more_findings` are from other steps of the same command."""
     named = inputs.items() if isinstance(inputs, Mapping) else inputs
     hashes, result = [hash_of(role, given) for role, given in named], as_reportable(result)
     account, page = result.account, contents_of(result, params)
+    if conflict and isinstance(result, ModularPosterior):
+        add_conflict(page, result, params)
     findings = dict.fromkeys([*result.findings, *more_findings])
-    paragraph, references = with_citations(" ".join([*account.methods, _SOFTWARE]))
+    paragraph, references = with_citations(" ".join([*account.methods, *page.methods, _SOFTWARE]))
     table, details = _grid(page.table, digits), {**page.details, **result.details()}
     templates = Environment(
         loader=PackageLoader("pseudopost_py.report", ""),
@@ -119,7 +129,7 @@ def render_report(
         lead=result.heading if title else account.lead,
         table=table,
         key={k: _COLUMNS[k] for k in table.columns if k in _COLUMNS and "est" in table.columns},
-        warnings=[str(each) for each in findings if each.severity != "note"],
+        warnings=[*(str(each) for each in findings if each.severity != "note"), *page.warnings],
         findings=[
             *account.remarks,
             *page.remarks,
@@ -129,7 +139,7 @@ def render_report(
         details={name: _grid(part, None) for name, part in details.items() if len(part)},
         paragraph=paragraph,
         references=references,
-        settings={**_versions(account.ran_stan), **account.settings},
+        settings={**_versions(account.ran_stan), **account.settings, **page.settings},
         hashes=[*hashes, *result.hashes()],
     )
     # A file's name need not be valid Unicode.

@@ -21,6 +21,11 @@ _MEANINGS = {
     "unsettled_chains": "Module two's chains that had not settled; there should be none.",
     "modes": "Modes found in module two's conditional posterior.",
     "pilot_rhat": "Agreement of module two's long pilot chains; it should be near 1.",
+    "chain_rhat": "The highest split R-hat of module two's long chains; it should be near 1.",
+    "imputations": "The completed data sets that were pooled.",
+    "borrowed": "The share of the draws whose proposal had a neighbour's curvature.",
+    "prior_power": "The power to which the prior was raised; 1 leaves it as it was fitted.",
+    "likelihood_power": "The power to which the likelihood was raised.",
     "laplace_error": "Total variation between the conditional and its normal approximation.",
     "importance_bias": "The share of the conditional that importance sampling misses.",
     "proposals": "Importance proposals for each draw.",
@@ -83,11 +88,27 @@ def on_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
             f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
             f"standard deviation (for {varies.loc[noise.index, 'param'].iloc[noise.argmax()]})."
         )
-    if result.sample.origin in ("cut", "semi-modular"):
+    if scaled := powers(result):
+        yield (
+            "This is the posterior of the same data, with the prior to the power {} and the "
+            "likelihood to the power {}. It shows how sensitive the fitted model's results are, "
+            "and does not replace them.".format(*scaled.values())
+        )
+    elif "imputations" not in result.diagnostics and result.sample.origin in (
+        "cut",
+        "semi-modular",
+    ):
         yield (
             "These are not the intervals of one Bayesian model: they limit on purpose what the "
             "second module says about the shared variables."
         )
+
+
+def powers(result: Posterior) -> dict[str, str]:
+    """Return the powers of a power-scaled posterior, by label; nothing for any other."""
+    keys = {f"Power of the {part}": f"{part}_power" for part in ("prior", "likelihood")}
+    found = result.diagnostics
+    return {label: f"{found[key]:g}" for label, key in keys.items() if key in found}
 
 
 def numbers(result: Posterior) -> pd.DataFrame:

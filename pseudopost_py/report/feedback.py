@@ -1,0 +1,36 @@
+"""The part of a cut's report that shows what was cut: the conflict, and the full posterior."""
+
+import pandas as pd
+
+from pseudopost_py.errors import PseudopostError
+from pseudopost_py.modular.conflict import NoModuleOne
+from pseudopost_py.modular.result import ModularPosterior
+from pseudopost_py.report import figures
+from pseudopost_py.report.contents import Contents
+from pseudopost_py.results import Params
+
+
+def add_conflict(page: Contents, cut: ModularPosterior, params: Params) -> None:
+    """Fit the full posterior and show it beside the cut, or say why that cannot be done."""
+    if cut.diagnostics.get("gamma") or cut.recipe.imputations:
+        return
+    try:
+        conflict = cut.conflict
+    except PseudopostError as error:
+        reason = error.cause if isinstance(error, NoModuleOne) else error
+        page.remarks.append(f"The cut is not compared with the full posterior. {reason}")
+        return
+    page.remarks.insert(0, conflict.verdict)
+    page.warnings += [text for text in conflict.warnings if text not in cut.warnings]
+    page.methods += conflict.account.methods
+    own = cut.summary(params)
+    own = own[own["param"].isin(conflict.full.sample.names)]
+    details = {"Conflict between the modules": conflict.table}
+    if len(own):
+        full = conflict.full.summary(list(own["param"]))
+        both = pd.concat([own.assign(method="cut"), full.assign(method="full")], ignore_index=True)
+        beside = both.rename(columns={"method": "posterior"}).set_index(["param", "posterior"])
+        details["The cut beside the full posterior"] = beside.loc[own["param"]].reset_index()
+        caption = "Means and intervals without module two's feedback, and with it."
+        page.figures.append(figures.intervals(both, None, "Cut and full posterior", caption))
+    page.details = details | page.details

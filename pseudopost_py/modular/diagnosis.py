@@ -25,6 +25,11 @@ def diagnostics(inner: Inner, plan: Plan) -> dict[str, Any]:
     if counts["importance"]:
         efficiency = inner.efficiency[inner.method == IMPORTANCE]
         entries |= {"proposals": 2 * plan.proposals, "efficiency": float(efficiency.mean())}
+    if plan.borrowing:
+        entries["borrowed"] = float(inner.borrowed.mean())
+        if counts["importance"] and not plan.borrowing.is_normal:
+            bias = max(plan.importance_bias, plan.borrowing.bias)
+            entries |= {"proposals": plan.borrowing.cost, "importance_bias": bias}
     if counts["mcmc"]:
         chains = plan.chains if plan.method == "mcmc" else plan.chains.careful()
         entries |= {
@@ -35,19 +40,22 @@ def diagnostics(inner: Inner, plan: Plan) -> dict[str, Any]:
     return entries
 
 
-def what_ran(found: dict[str, Any]) -> Finding:
+def what_ran(found: dict[str, Any]) -> list[Finding]:
     """Put those diagnostics into words."""
-    ran = ", ".join(
-        f"{name} for {count} draws" for name, count in found["methods"].items() if count
-    )
-    checks = [f"pilot R-hat at most {found['pilot_rhat']:.2f}"]
-    if found["modes"]:
+    ran = [f"{name} for {count} draws" for name, count in found["methods"].items() if count]
+    checks = [
+        f"{whose} R-hat at most {found[key]:.2f}"
+        for key, whose in (("pilot_rhat", "pilot"), ("chain_rhat", "split"))
+        if key in found
+    ]
+    if found.get("modes"):
         checks.append(f"total variation from the Laplace fit {found['laplace_error']:.2g}")
-    if found["modes"] > 1:
+    if found.get("modes", 0) > 1:
         checks.append(f"{found['modes']} modes")
     if found.get("divergent_chains"):
         checks.append(f"a divergence in {found['divergent_chains']} chains")
-    return note("module_two", f"Module two: {ran} ({'; '.join(checks)}).")
+    text = f"Module two: {', '.join(ran)} ({'; '.join(checks)})."
+    return [note("module_two", text)] if ran else []
 
 
 def reasons_for_distrust(inner: Inner, plan: Plan) -> list[Finding]:
@@ -62,7 +70,8 @@ def reasons_for_distrust(inner: Inner, plan: Plan) -> list[Finding]:
         text = f"Importance sampling misses about {plan.importance_bias:.1%} of the conditional."
         advice = "Its modes may have wrong weights." if plan.method == "mcmc" else use_auto
         found.append(warning("importance_bias", text, advice))
-    poor = np.mean((inner.method != MCMC) & (inner.efficiency < plan.least_efficiency / 2))
+    own = (inner.method != MCMC) & ~inner.borrowed
+    poor = np.mean(own & (inner.efficiency < plan.least_efficiency / 2))
     if poor > limits.VISIBLE_BIAS and not plan.escalate:
         text = f"The importance weights are very uneven at {poor:.1%} of the draws."
         found.append(warning("uneven_weights", text, use_auto))

@@ -1,6 +1,7 @@
 """Match module one's draws to the variables of module two's program."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,16 @@ def shared_draws(upstream: Draws, shared: Sequence[str]) -> Draws:
 
 
 def condition_on(
-    program: Program, upstream: Draws, shared: Sequence[str], numbers: Ints | None = None
+    program: Program,
+    upstream: Draws,
+    shared: Sequence[str],
+    numbers: Ints | None = None,
+    held: Ints | None = None,
 ) -> Density:
-    """Return module two's conditional at each draw of the shared variables."""
+    """Return module two's conditional at each draw of the shared variables.
+
+    `held` has the coordinates of φ, where those are not simply all of the shared parameters'.
+    """
     data_names = in_data(program, shared)
     values = {name: upstream.values(name) for name in shared}
     given = np.hstack([np.empty((len(upstream), 0)), *(values[name] for name in data_names)])
@@ -77,7 +85,8 @@ def condition_on(
         first = {name: _as_stan(values[name][0], upstream.names.shape(name)) for name in data_names}
         program = program.with_data(first, varying=data_names)
         _check_given(program, given)
-    free, held = coordinates(program, shared)
+    held = coordinates(program, shared)[1] if held is None else held
+    free = np.setdiff1d(np.arange(program.size), held)
     parameters = {name: values[name] for name in shared if name not in data_names}
     for name in parameters:
         _check_shape(program, upstream, name)
@@ -118,9 +127,15 @@ def _as_stan(scalars: Floats, shape: tuple[int, ...]) -> Any:
 def _check_given(program: Program, given: Floats) -> None:
     """Refuse the first draw that the `data` block does not accept."""
     names = listing(f"`{name}`" for name in program.varying)
+    nothing = np.empty(0, np.intp)
+    # Building the model anew at every draw is slow, and bounds are broken at the extremes.
+    extremes = given[np.union1d(given.argmin(axis=0), given.argmax(axis=0))]
+    with suppress(InputError, RejectedRow):
+        program.constrain(np.full((len(extremes), program.size), 0.1), nothing, given=extremes)
+        return
     try:
         u = np.full((len(given), program.size), 0.1)
-        program.constrain(u, np.empty(0, np.intp), given=given)
+        program.constrain(u, nothing, given=given)
     except InputError as error:
         raise InputError(
             f"{error}. That is with the first upstream draw of {names}: check its shape, type and "

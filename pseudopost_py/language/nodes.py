@@ -140,6 +140,12 @@ class Variable:
         return set(self.bases) <= set(linear) and not self.constraints.keys() & {"lower", "upper"}
 
     @property
+    def is_positive(self) -> bool:
+        """Whether its coordinate is its logarithm, or nearly so far below an upper bound."""
+        lower = self.constraints.get("lower")
+        return lower is not None and lower.kind == "number" and float(lower.name) == 0
+
+    @property
     def bases(self) -> list[str]:
         """Its type as declared, such as `simplex`; for a tuple, that of each slot."""
         return [node.name for node in self.declaration.find("type")]

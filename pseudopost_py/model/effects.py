@@ -58,9 +58,17 @@ class Effects:
         That is `a` in the centred `a ~ normal(mu, tau)`, and `z` in the non-centred `z ~
         std_normal()` if `tau * z` occurs.
         """
-        centred = (self._subjects(site) for site in self.priors if self._has_hyperparameters(site))
-        found = frozenset(self.non_centred()).union(*centred)
+        found = self.centred() | self.non_centred()
         return frozenset(name for name in found if self.sizes[name] > 1)
+
+    def centred(self) -> dict[str, NameSet]:
+        """Return the containers whose prior involves other parameters, each with those others."""
+        found = dict[str, NameSet]()
+        for site in filter(self._has_hyperparameters, self.priors):
+            others = site.flow.parameters & set(self.sizes) - self._subjects(site)
+            for name in (name for name in self._subjects(site) if self.sizes[name] > 1):
+                found[name] = found.get(name, frozenset()) | others
+        return found
 
     def _has_hyperparameters(self, site: Site) -> bool:
         """Say whether a prior involves other parameters, not only as `append_row(a, b)` does."""

@@ -50,14 +50,14 @@ class Levels(NamedTuple):
             if len(index := effects.indices([name])) == 1:
                 factor[places[name]] = factors.setdefault((*index, max(shape)), len(factors))
                 level[places[name]] = subscripts[longest]
-            for scale in (each for each in scaled.get(name, ()) if _is_positive(variables[each])):
+            for scale in (each for each in scaled.get(name, ()) if variables[each].is_positive):
                 along = [axis for axis, size in enumerate(shape) if size == len(places[scale])]
                 if along or len(places[scale]) == 1:
                     which = subscripts[along[0]] if along else 0
                     log_scales[places[name], places[scale][which]] = 1
         names = program.layout.unconstrained
         kept = np.setdiff1d(names.columns_of(effects.fitted), _absorbed(model, log_scales))
-        positive = names.columns_of([name for name in places if _is_positive(variables[name])])
+        positive = names.columns_of([name for name in places if variables[name].is_positive])
         return cls(kept, factor[kept], level[kept], log_scales[kept], np.isin(kept, positive))
 
     def seen(self, u: Floats) -> Floats:
@@ -90,9 +90,3 @@ def _subscripts(parameter: Variable, shape: tuple[int, ...]) -> Ints:
     arrays = parameter.type.dims
     order = [*range(arrays), *reversed(range(arrays, len(shape)))]
     return np.indices([shape[axis] for axis in order]).reshape(len(shape), -1)[np.argsort(order)]
-
-
-def _is_positive(parameter: Variable) -> bool:
-    """Say whether its coordinate is its logarithm, or nearly so far below an upper bound."""
-    lower = parameter.constraints.get("lower")
-    return lower is not None and lower.kind == "number" and float(lower.name) == 0

@@ -26,6 +26,8 @@ POPULATION_SPREAD = 0.5
 ELEMENTS_TRIED = 7
 """Elements of a parameter that are perturbed: enough for a median, at one evaluation each."""
 PERTURBATION = 0.01
+# Effects with more stay centred: straightening their funnel would cost more than a gradient.
+MOST_HYPERPARAMETERS = 50
 """An unconstrained step that is far above rounding error, and unlikely to leave the support."""
 
 # Groups

@@ -22,15 +22,22 @@ class NutsMove:
 
     Each step resamples a few ancestors and keeps every state of a short chain from each. So no
     transition is wasted, no two particles are copies, and the chains show whether the moves mix.
-    `run` is the latest step's, and at the end has at least `count` draws.
+    `run` is the latest step's, and at the end has at least `count` draws. If the modes are known
+    to be separate, `within_modes` has their metric, and no chain is run longer in hope of mixing.
     """
 
     least_ess = 2.0 * limits.ANCESTORS
 
     def __init__(
-        self, old: Sequence[Term], change: Sequence[Term], count: int, sampler: Sampler
+        self,
+        old: Sequence[Term],
+        change: Sequence[Term],
+        count: int,
+        sampler: Sampler,
+        within_modes: Tuning | None = None,
     ) -> None:
         self.old, self.change, self.count, self.sampler = old, change, count, sampler
+        self.within_modes = within_modes
         self.run: Run | None = None
 
     def density(self, beta: float) -> Density:
@@ -42,13 +49,16 @@ class NutsMove:
         density, size = self.density(beta), self.count if beta == 1 else limits.PARTICLES
         chains = min(limits.ANCESTORS, size // limits.STATES_OF_A_CHAIN)
         starts = _stratified_ancestors(u, log_weights, chains, self.sampler.rng)
-        if last := self.run:
+        if self.within_modes:
+            tuning = self.within_modes._replace(starts=starts)
+        elif last := self.run:
             root = metric(u, last.end.roots[0], log_weights)
             tuning = Tuning(starts, root[None], caution=last.end.caution, thin=last.thin)
         else:
             tuning = Tuning(starts, metric(u, metric(u), log_weights)[None])
         launch = partial(self._launch, density, beta == 1)
-        self.run = self.sampler.until_mixed(density, tuning, -(-size // chains), launch=launch)
+        length, rounds = -(-size // chains), 1 if self.within_modes else limits.ROUNDS
+        self.run = self.sampler.until_mixed(density, tuning, length, launch=launch, rounds=rounds)
         u = self.run.flat(size)[0]
         return u, u[:, :0] if beta == 1 else self.sampler.map(Density(self.change).log_density, u)
 

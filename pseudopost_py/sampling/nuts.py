@@ -13,6 +13,7 @@ from pseudopost_py.findings import Finding
 from pseudopost_py.model import row_seeds
 from pseudopost_py.model.points import partial_point
 from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.centring import NonCentring
 from pseudopost_py.numerics.convergence import Convergence, checked_columns, judge
 from pseudopost_py.numerics.mcmc import robust_spread
 from pseudopost_py.numerics.regression import spread_out
@@ -42,6 +43,8 @@ class Tuning(NamedTuple):
         How many times the target acceptance rate has been raised.
     thin
         How many transitions go to each draw.
+    funnels
+        For a single density, the change of variables that the metric refers to.
     """
 
     starts: Floats
@@ -50,6 +53,11 @@ class Tuning(NamedTuple):
     adapt_metric: bool = False
     caution: int = 0
     thin: int = 1
+    funnels: NonCentring | None = None
+
+    def seen(self, u: Floats) -> Floats:
+        """Return points as the chains see them."""
+        return self.funnels.forward(u) if self.funnels else u
 
 
 class Run(NamedTuple):
@@ -71,6 +79,11 @@ class Run(NamedTuple):
         parts = np.array_split(np.arange(count), min(count, len(self.draws)))
         kept = [chain[-len(part) :] for chain, part in zip(self.draws, parts, strict=False)]
         return np.concatenate(kept), tuple(map(len, kept))
+
+    @property
+    def has_separate_modes(self) -> bool:
+        """Whether chains that are long enough to tell have stayed apart."""
+        return bool(self.verdict.rhat.max() > limits.SEPARATE_MODES > self.verdict.rhat_limit)
 
     def findings(self) -> list[Finding]:
         advice = "The posterior may have several modes or a funnel; do not rely on this result."
@@ -140,6 +153,7 @@ class Sampler:
             "accept": settings.acceptances[min(tuning.caution, len(settings.acceptances) - 1)],
             "max_depth": min(depth or settings.max_treedepth, settings.max_treedepth),
             "step_size": step,
+            "funnels": tuning.funnels,
         }
         each, seeds = density.repeated(count), row_seeds(self.rng, count)
 
@@ -180,6 +194,7 @@ class Sampler:
         length: int,
         longest_time: float = np.inf,
         launch: Callable[[Tuning, int], Chains] | None = None,
+        rounds: int = limits.ROUNDS,
     ) -> Run:
         """Return `length` draws from each chain, from the first run that converges, or the last.
 
@@ -189,7 +204,7 @@ class Sampler:
         """
         launch = launch or partial(self.chains, density)
         most_thin = min(limits.MOST_THINNING, limits.MOST_VALUES // (length * tuning.starts.size))
-        for attempt in range(limits.ROUNDS):
+        for attempt in range(rounds):
             with stage(f"Sampling, attempt {attempt + 1}" if attempt else "Sampling"):
                 chains = launch(tuning, length * tuning.thin)
             check_chains(density, chains.draws)
@@ -199,6 +214,7 @@ class Sampler:
             shorter_steps = diverges and tuning.caution + 1 < len(self.settings.acceptances)
             slow = not run.verdict.mixed or run.verdict.time > longest_time
             hopeless = attempt > 0 and (run.full_trees > limits.SATURATED or run.thin >= most_thin)
+            hopeless |= attempt > 0 and run.has_separate_modes
             if not (shorter_steps or (slow and not hopeless)):
                 break
             tuning = run.end._replace(caution=tuning.caution + shorter_steps, thin=run.thin)
@@ -219,20 +235,23 @@ class Sampler:
         density: Density,
         centre: Floats | float = 0.0,
         radius: Floats | float = limits.INIT_RADIUS,
+        funnels: NonCentring | None = None,
     ) -> Tuning:
         """Return warm chains for a density whose mass may lie within `radius` of `centre`."""
         starts = self.starts(density, self.chain_count, centre, radius)
         roots = np.broadcast_to(radius / 2, density.size)[None, :, None]
-        return self.warm_up(density, Tuning(starts, roots, limits.SCOUT_WARMUP))
+        return self.warm_up(density, Tuning(starts, roots, limits.SCOUT_WARMUP, funnels=funnels))
 
-    def after(self, density: Density, u: Floats) -> Tuning:
+    def after(self, density: Density, u: Floats, funnels: NonCentring | None) -> Tuning:
         """Return warm chains for a single density, given the draws `u` of one that is like it.
 
         They start far apart, so that R-hat can show several modes. The draws supply the metric.
         """
         chosen = np.resize(u[spread_out(u, self.chain_count)], (self.chain_count, density.size))
         starts = self.starts(density, len(chosen), chosen, u.std(axis=0) * limits.BESIDE_A_DRAW)
-        return self.resumed(density, Tuning(starts, metric(u, metric(u))[None]))
+        funnels = funnels and funnels.fitted(u)
+        w = funnels.forward(u) if funnels else u
+        return self.resumed(density, Tuning(starts, metric(w, metric(w))[None], funnels=funnels))
 
     def resumed(self, density: Density, tuning: Tuning) -> Tuning:
         """Return warm chains for a single density, given those of one that is like it.
@@ -241,10 +260,11 @@ class Sampler:
         """
         tuning = tuning._replace(warmup=limits.TRIAL_LENGTH)
         with stage("Warm-up"):
-            draws = self.chains(density, tuning, limits.TRIAL_LENGTH, limits.SCOUT_DEPTHS[1]).draws
-        check_chains(density, draws)
-        tuning = tuning._replace(starts=draws[:, -1])
-        if _has_settled(density, draws, tuning.roots[0]):
+            trial = self.chains(density, tuning, limits.TRIAL_LENGTH, limits.SCOUT_DEPTHS[1])
+        check_chains(density, trial.draws)
+        tuning = tuning._replace(starts=trial.draws[:, -1])
+        steps_suit = np.median(trial.step_size) * density.size**0.25 > limits.SUITABLE_STEP
+        if steps_suit and _has_settled(density, trial.draws, tuning):
             return tuning
         return self.warm_up(density, tuning._replace(warmup=limits.SCOUT_WARMUP))
 
@@ -268,16 +288,22 @@ def _judged(density: Density, tuning: Tuning, chains: Chains) -> Run:
     verdict = judge(values, lengths, int(chains.divergences.sum()), transitions)
     effective = float(np.median(verdict.ess))
     previous = tuning.roots[np.arange(len(density)) * len(tuning.roots) // len(density)]
-    roots = [metric_of_chains(*pair, effective) for pair in zip(by_row, previous, strict=True)]
-    end = Tuning(draws[:, -1], np.array(roots), caution=tuning.caution)
+    if (funnels := tuning.funnels) and not funnels.powers.any():  # These are the first draws.
+        funnels = funnels.fitted(draws.reshape(-1, density.size))
+        roots = [metric_of_chains(funnels.forward(draws), None, effective)]
+    else:
+        pairs = zip(tuning.seen(by_row), previous, strict=True)
+        roots = [metric_of_chains(*pair, effective) for pair in pairs]
+    end = Tuning(draws[:, -1], np.array(roots), caution=tuning.caution, funnels=funnels)
     checked = [variable_of(name) for name in names.take(columns)]
     return Run(draws, verdict, checked, tuning.thin, chains.full_trees.sum() / transitions, end)
 
 
-def _has_settled(density: Density, draws: Floats, root: Floats) -> bool:
+def _has_settled(density: Density, draws: Floats, tuning: Tuning) -> bool:
     """Say whether (chains, length, d) draws keep one height, and have the shape of the metric."""
     heights = density.log_density(draws[:, :: draws.shape[1] // 4])
-    offsets = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, density.size).T
+    w, root = tuning.seen(draws), tuning.roots[0]
+    offsets = (w - w.mean(axis=1, keepdims=True)).reshape(-1, density.size).T
     spread = (np.linalg.solve(root, offsets) if root.shape[1] > 1 else offsets / root).std(axis=1)
     is_level = np.ptp(heights) < limits.NEGLIGIBLE_LOG_MASS + 4 * np.sqrt(density.size)
     return bool(is_level and spread.max() < limits.SUITABLE_METRIC * spread.min())

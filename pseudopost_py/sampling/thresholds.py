@@ -16,6 +16,8 @@ SCOUT_WARMUP, SCOUT_DRAWS, SCOUT_DEPTHS = 200, 100, (6, 7, 8, 10)
 # Chains that start from the draws of a similar density get a trial of this much warm-up and as many
 # draws. Those draws' metric suits if the chains' spreads in it differ by less than this factor.
 TRIAL_LENGTH, SUITABLE_METRIC = 40, 4
+SUITABLE_STEP = 0.1  # times d^(−1/4), which is about the step for a normal in its own metric
+SEPARATE_MODES = 1.4  # One chain in four at a mode of its own gives an R-hat of 1.5.
 BESIDE_A_DRAW = 0.1  # sds; they start this near, so that a draw on a wall can be left.
 SCOUT_ESS = 40  # Draws enough to know each standard deviation to about a tenth.
 # A mode whose log mass is lower by this, plus 3√d for the noise in that estimate, is negligible.

@@ -103,7 +103,8 @@ def fit_shard(job: Job) -> ShardFit:
 def _sampled(job: Job, density: Density) -> ShardFit:
     batch, sampler = job.batch, job.sampler
     if job.tuning is None:
-        tuning = sampler.near(density, batch.centre, batch.radius)._replace(warmup=TRIAL_LENGTH)
+        tuning = sampler.near(density, batch.centre, batch.radius, batch.funnels)
+        tuning = tuning._replace(warmup=TRIAL_LENGTH)
     else:
         tuning = sampler.resumed(density, job.tuning)
     run = sampler.sample(density, tuning, job.length)

@@ -114,7 +114,7 @@ Reply answer(const Request& request) {
         int size = target.free.size();
         Eigen::Map<const Rows> scale(&scales(scales.rows() > 1 ? row : 0, 0), size,
                                      scales.cols() / size);
-        return run_chain({target, x, scale}, request, row);
+        return run_chain({target, x, scale, NonCentring(request)}, request, row);
       }
       bool slope = verb == "gradient";
       VectorXd gradient, out(1 + slope * target.free.size());

@@ -14,11 +14,39 @@ void gradient(const Whitened& model, const Eigen::VectorXd& z, double& lp,
 }
 #include <stan/mcmc/hmc/nuts/adapt_diag_e_nuts.hpp>
 
+// The target with w = (a - m) / scale in place of some effects a; see numerics/centring.py.
+struct NonCentring {
+  Indices effects, hyper;
+  Rows locations, powers;
+
+  explicit NonCentring(const Request& request) {
+    if (!request.arrays.count("effects"))
+      return;
+    effects = request.indices("effects"), hyper = request.indices("hyperparameters");
+    locations = request["locations"], powers = request["powers"];
+  }
+
+  double log_density(const Target& target, VectorXd x, VectorXd& slope) const {
+    if (effects.empty())
+      return target.log_density(x, &slope);
+    Eigen::ArrayXd logs = powers * x(hyper), scales = logs.exp();
+    Eigen::ArrayXd offsets = scales * x(effects).array();
+    x(effects) = offsets.matrix() + VectorXd(locations * x(hyper));
+    double lp = target.log_density(x, &slope) + logs.sum();
+    Eigen::ArrayXd own = slope(effects);
+    slope(hyper) += locations.transpose() * own.matrix()
+                    + powers.transpose() * (own * offsets + 1).matrix();
+    slope(effects) = own * scales;
+    return lp;
+  }
+};
+
 // What NUTS sees: the target at start + scale * z, where a scale of one column is diagonal.
 struct Whitened {
   const Target& target;
   VectorXd start;
   Rows scale;
+  NonCentring funnels;
 
   size_t num_params_r() const { return target.free.size(); }
 
@@ -32,7 +60,7 @@ struct Whitened {
 void stan::model::gradient(const Whitened& model, const VectorXd& z, double& lp, VectorXd& slope,
                            callbacks::logger&) {
   VectorXd all;
-  lp = model.target.log_density(model.point(z), &all);
+  lp = model.funnels.log_density(model.target, model.point(z), all);
   VectorXd part = all(model.target.free);
   if (model.scale.cols() == 1)
     slope = model.scale.col(0).cwiseProduct(part);
@@ -45,7 +73,7 @@ VectorXd run_chain(const Whitened& model, const Request& request, int row) {
   int warmup = request.scalar("warmup"), draws = request.scalar("draws");
   int depth = request.scalar("max_depth"), size = model.num_params_r();
   VectorXd gradient;
-  if (!std::isfinite(model.target.log_density(model.start, &gradient))
+  if (!std::isfinite(model.funnels.log_density(model.target, model.start, gradient))
       || !gradient(model.target.free).allFinite())
     throw std::domain_error("the log density or its gradient is not finite at the starting point");
   auto rng = create_rng(request["seeds"](row, 0), 1);

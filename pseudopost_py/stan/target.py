@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.centring import NonCentring
 from pseudopost_py.stan.program import Program, checked, row_inputs
 
 
@@ -91,6 +92,7 @@ class Target:
         draws: int,
         warmup: int,
         scale: Floats | None = None,
+        funnels: NonCentring | None = None,
         adapt_metric: bool = False,
         step_size: float = 1.0,
         accept: float = 0.8,
@@ -111,6 +113,8 @@ class Target:
         scale
             A root L of the expected covariance L Lᵀ of the free coordinates: (free,) if diagonal,
             (free, free), or (chains, free, free) or (chains, free, 1) for one a chain.
+        funnels
+            A change of variables for the chains, to which `scale` then refers.
         progress
             Called, from any thread, with the number of chains just finished.
         """
@@ -132,9 +136,12 @@ class Target:
         own = {"scales": scale.reshape(len(starts), -1)} if scale.ndim == 3 else {}
         if not own:
             settings["scales"] = scale.ravel()
+        if funnels:
+            settings, starts = settings | funnels._asdict(), funnels.forward(starts)
         width = 5 + draws * size
         values = self._run("sample", starts, given, width, strict, settings, seeds, own, progress)
-        return Chains(values[:, 5:].reshape(len(starts), draws, size), *values[:, :5].T)
+        points = values[:, 5:].reshape(len(starts), draws, size)
+        return Chains(funnels.back(points) if funnels else points, *values[:, :5].T)
 
     def _free(self, x: Floats) -> Ints:
         return np.arange(x.shape[-1]) if self.free is None else self.free

@@ -2,21 +2,21 @@
 
 from pseudopost_py.errors import InputError, option
 from pseudopost_py.findings import note
-from pseudopost_py.model import Program, Term, shape_difference
+from pseudopost_py.model import Model, Term, shape_difference
 from pseudopost_py.updating.exact import Exact
 from pseudopost_py.updating.result import Outcome
 
 
-def enlarged_update(exact: Exact, new: Program, method: str, count: int) -> Outcome:
-    """Go from the posterior on the old data to that on the data of `new`."""
-    old = exact.old
+def enlarged_update(exact: Exact, model: Model, method: str, count: int) -> Outcome:
+    """Go from the posterior on the old data to that on the data of `model`."""
+    old, new = exact.old, model.program
     if method == "normal":
         raise InputError(
             f"{option('method', 'normal')} takes `new_data`: with `all_data` the old rows would "
             "count twice."
         )
     if old.parameters == new.parameters:
-        return exact.update([Term(new), Term(old, -1.0)], new, method, count)
+        return exact.update([Term(new), Term(old, -1.0)], model, method, count)
     difference = shape_difference(old.parameters, new.parameters) or "some parameters vanish"
     if method not in ("auto", "refit"):
         raise InputError(
@@ -24,6 +24,6 @@ def enlarged_update(exact: Exact, new: Program, method: str, count: int) -> Outc
             f"{option('method', 'refit')}; or, if the additions are new groups, pass them as "
             f"`new_data` with `shared`, for {option('method', 'normal')}."
         )
-    outcome = exact.refitted(new, count)
+    outcome = exact.refitted(model, count)
     outcome.findings.append(note("refitted", f"Refitted, since {difference}."))
     return outcome

@@ -4,6 +4,7 @@ import numpy as np
 
 from pseudopost_py.model import Factor, Shared, Term
 from pseudopost_py.model.batch import batch_terms
+from pseudopost_py.model.funnels import funnels
 from pseudopost_py.model.model import POINTS
 from pseudopost_py.model.standardising import refuse_standardising
 from pseudopost_py.numerics.arrays import Floats
@@ -36,7 +37,7 @@ class Batch:
         self.points = checker.starts(whole, POINTS, self.centre, self.radius, _JITTER)
         shared.model.near(self.points)
         shared.model.checked()
-        self._terms = batch_terms(shared)
+        self._terms, self.funnels = batch_terms(shared), funnels(shared.model)
         refuse_standardising(shared.model, self._terms.sites, bool(len(shared.local)))
 
     def density(self, prior: bool = False, factor: Factor | None = None) -> Density:

@@ -9,13 +9,14 @@ import numpy as np
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import ComputationError, InputError, option
 from pseudopost_py.findings import note
-from pseudopost_py.model import Program, Term
+from pseudopost_py.model import Model, Program, Term
+from pseudopost_py.model.funnels import funnels
 from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_findings
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import systematic_resample
 from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.numerics.regression import spread_out
-from pseudopost_py.sampling import Density, Run, Sampler, Weights
+from pseudopost_py.sampling import Density, Run, Sampler, Tuning, Weights
 from pseudopost_py.sampling.density import merged
 from pseudopost_py.sampling.importance import from_the_mode, has_a_valley
 from pseudopost_py.sampling.metric import metric
@@ -56,9 +57,9 @@ class Exact:
         """Return the weights for the old density times exp(`ratios`)."""
         return Reweighting(self.previous, self.u, ratios, self._lp)
 
-    def update(self, change: list[Term], program: Program, method: str, count: int) -> Outcome:
-        """Go to the old density plus the terms `change`, whose output is that of `program`."""
-        weighted, needed = None, limits.ESS_SHARE_WITH_DATA * count
+    def update(self, change: list[Term], model: Model, method: str, count: int) -> Outcome:
+        """Go to the old density plus the terms `change`, whose output is that of `model`."""
+        weighted, needed, program = None, limits.ESS_SHARE_WITH_DATA * count, model.program
         if method not in ("psis", "smc"):
             weights = self._probe(change)
             promised = weights.ess / len(weights.log_weights) * len(self.u)
@@ -71,16 +72,17 @@ class Exact:
         elif weighted and method == "smc":
             outcome = given_up_for(weights, self._tempered(weighted, change, program, count))
         else:
-            outcome = given_up_for(weights, self._afresh(change, program, method, count))
+            outcome = given_up_for(weights, self._afresh(change, model, method, count))
         outcome.findings += self.findings
         return outcome
 
-    def refitted(self, new: Program, count: int) -> Outcome:
+    def refitted(self, model: Model, count: int) -> Outcome:
         """Run NUTS on data that change the parameters' sizes.
 
         Each element of a variable that has changed starts like some old element of it.
         """
         rng, old, before = self.sampler.rng, self._equally_weighted(), self.old.layout.unconstrained
+        new = model.program
         u = rng.standard_normal((len(old), new.size))
         for name, places in new.layout.unconstrained.variables.items():
             if len(had := before.variables.get(name, np.empty(0, np.intp))):
@@ -88,8 +90,11 @@ class Exact:
                 u[:, kept] = old[:, had[: len(kept)]]
                 u[:, added] = rng.choice(old[:, had].ravel(), (len(u), len(added)))
         density = Density.of(new)
-        run = self.sampler.sample(density, self.sampler.after(density, u), count)
-        return self._sampled("refit", density, new, run, count)
+        return self._sampled("refit", density, new, self._nuts(density, u, model, count), count)
+
+    def _nuts(self, density: Density, u: Floats, model: Model, count: int) -> Run:
+        model.near(u)
+        return self.sampler.sample(density, self.sampler.after(density, u, funnels(model)), count)
 
     def _log_ratios(self, change: list[Term], rows: Ints) -> tuple[Floats, Floats | None]:
         """Return log(new / old) at some of the draws, and the old log density if it is known.
@@ -126,9 +131,10 @@ class Exact:
     def _equally_weighted(self) -> Floats:
         return self.u[systematic_resample(self.log_weights, len(self.u), self.sampler.rng)]
 
-    def _afresh(self, change: list[Term], program: Program, method: str, count: int) -> Outcome:
+    def _afresh(self, change: list[Term], model: Model, method: str, count: int) -> Outcome:
         """Make new draws, for which the old ones only show the way."""
         density, u = Density(merged(Term(self.old), *change)), self._equally_weighted()
+        program = model.program
         if method != "refit" and (outcome := self._by_importance(density, u, program, count)):
             return outcome
         if method == "importance":
@@ -137,10 +143,10 @@ class Exact:
                 "sampling.",
                 f"Use {option('method', 'auto')}.",
             )
-        run = self.sampler.sample(density, self.sampler.after(density, u), count)
-        if method == "auto" and run.verdict.rhat.max() > limits.SEPARATE_MODES:
+        run = self._nuts(density, u, model, count)
+        if method == "auto" and run.has_separate_modes:
             with suppress(TooFar):  # Only tempering gives each mode its share.
-                return self._tempered(self._weighted(change), change, program, count)
+                return self._tempered(self._weighted(change), change, program, count, run.end)
         return self._sampled("refit", density, program, run, count)
 
     def _by_importance(
@@ -164,9 +170,14 @@ class Exact:
         return Outcome("importance", program, drawn.u, (count,), diagnostics, findings, drawn.lp)
 
     def _tempered(
-        self, weighted: Reweighting, change: list[Term], program: Program, count: int
+        self,
+        weighted: Reweighting,
+        change: list[Term],
+        program: Program,
+        count: int,
+        within_modes: Tuning | None = None,
     ) -> Outcome:
-        move = NutsMove([Term(self.old)], change, count, self.sampler)
+        move = NutsMove([Term(self.old)], change, count, self.sampler, within_modes)
         advice = f"Use {option('method', 'refit')}."
         temperatures = temper(move, self.u, self.log_weights, weighted.ratios, advice)[1]
         assert move.run is not None

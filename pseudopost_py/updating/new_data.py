@@ -90,7 +90,7 @@ class NewBatch:
             return self._without_old_data(Reweighting(self.previous, u, ratios, lp), method)
         self.shared.check_same_constraints_as(Shared(self.old), "the model on `data`")
         exact = Exact(self.previous, self.old.program, self.sampler)
-        return exact.update(likelihood, model.program, method, self.count)
+        return exact.update(likelihood, model, method, self.count)
 
     def _without_old_data(self, weighted: Reweighting, method: str) -> Outcome:
         """Weights give way to the parametric prior only where that errs less."""

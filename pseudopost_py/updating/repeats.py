@@ -26,8 +26,9 @@ def refuse_repeats(old: Model, new: Model) -> None:
         rows, is_old = outcomes * (1 + design.max()) + design, np.arange(len(design)) < count
         surprisal = -np.log(np.bincount(outcomes)[outcomes] / len(outcomes))
         if (
-            _overlap(rows, surprisal, count)
+            _overlap(rows, np.where(np.diff(outcomes, prepend=-1), surprisal, 0), count)
             or _paired_across(outcomes, is_old)
+            or (_too_alike(outcomes, is_old) and _too_alike(rows, is_old))
             or (
                 _paired_across(rows, is_old) and _same_outcomes(design, outcomes, surprisal, is_old)
             )
@@ -93,12 +94,12 @@ def _codes(tables: list[Floats]) -> Ints:
     return codes
 
 
-def _overlap(rows: Ints, surprisal: Floats, count: int) -> bool:
+def _overlap(rows: Ints, evidence: Floats, count: int) -> bool:
     """Say whether one data set ends in a run of rows that the other starts with, or contains.
 
-    Sorted data have long runs of one outcome, so a row that is like the last is no evidence.
+    A row's `evidence` is its outcome's surprisal, or nothing if that is as in the row before, since
+    sorted data have long runs of one outcome.
     """
-    evidence = np.where(np.diff(surprisal, prepend=0) == 0, 0, surprisal)
     for own, other in (slice(count), slice(count, None)), (slice(count, None), slice(count)):
         from_the_end = np.cumsum(evidence[own][::-1])
         length = 1 + np.searchsorted(from_the_end, BEYOND_CHANCE + np.log(len(rows)))
@@ -125,6 +126,20 @@ def _paired_across(codes: Ints, is_old: Bools) -> bool:
     pairs, in_old = np.bincount(codes) == 2, np.bincount(codes, is_old)
     across, chance = (in_old[pairs] == 1).sum(), 2 * is_old.mean() * (1 - is_old.mean())
     return bool(across and special.bdtrc(across - 1, pairs.sum(), chance) < np.exp(-BEYOND_CHANCE))
+
+
+def _too_alike(codes: Ints, is_old: Bools) -> bool:
+    """Test the counts of the common values by the lower tail of Pearson's χ².
+
+    Whole numbers are often equal by chance, so each square has the variance of rounding added.
+    """
+    codes, share = pd.factorize(codes)[0], is_old.mean()
+    totals, in_old = np.bincount(codes), np.bincount(codes, is_old)
+    variances = totals * share * (1 - share)
+    terms = (((in_old - share * totals) ** 2 + 1 / 12) / variances)[variances >= 1]
+    return bool(
+        len(terms) > 1 and special.chdtr(len(terms) - 1, terms.sum()) < np.exp(-BEYOND_CHANCE)
+    )
 
 
 def _same_outcomes(design: Ints, outcomes: Ints, surprisal: Floats, is_old: Bools) -> bool:

@@ -211,7 +211,7 @@ def power_scale(
         if isinstance(log_prior, Term) and prior != 1:
             change.append(log_prior._replace(weight=prior - 1))
         if isinstance(log_prior, Term) or prior == 1:
-            outcome = exact.update(change, program, method, count)
+            outcome = exact.update(change, opened, method, count)
         elif method in ("auto", "psis"):
             ratios = (prior - 1) * log_prior.total(exact.u) + Density([fitted]).log_density(exact.u)
             advice = "Choose a power nearer 1, or refit."

@@ -93,7 +93,7 @@ class StandIn:
         if not is_density_of(Density([prior], surrogate.factor), old):
             return None
         density = batch.density(True, surrogate.factor)
-        run = sampler.sample(density, sampler.after(density, old), self.count)
+        run = sampler.sample(density, sampler.after(density, old, batch.funnels), self.count)
         outcome = Outcome.sampled("normal", program, run, self.count)
         fit, error = surrogate.best(outcome.u)
         u, ratios = self._enough(outcome.u, density, run, lambda u: surrogate.correction(fit, u))
@@ -118,7 +118,7 @@ class StandIn:
         sampler, factor = self.sampler, prior.factor(self.shared)
         batch = Batch(self.shared, sampler, prior.mean, prior.moments.sd)
         density = batch.density(factor=factor)
-        tuning = sampler.near(density, batch.centre, batch.radius)
+        tuning = sampler.near(density, batch.centre, batch.radius, batch.funnels)
         return density, sampler.sample(density, tuning, self.count)
 
     def _described(self, outcome: Outcome, prior: ParametricPrior) -> Outcome:

@@ -19,7 +19,6 @@ LP_ERROR, LP_ERROR_SHARE = 0.02, 0.1
 PROBED_DRAWS, PROMISE = 320, 0.8
 NEWTON_ITERATIONS = 8  # From the old draws, a posterior that is near normal takes three or four.
 OUTLYING_DRAWS = 12  # The old draws that lie furthest apart are tried for other modes.
-SEPARATE_MODES = 1.4  # One chain in four at a mode of its own gives an R-hat of 1.5.
 
 # The parametric prior -----------------------------------------------------------------------------
 MOST_SHARED = 1000  # coordinates; a saved prior holds five d × d matrices for each step.

@@ -131,7 +131,7 @@ def update_posterior(
                 nuts = options.new_sampler(stream_of(previous.values(chosen.variables[:1])))
                 if old and all_data is not None:
                     outcome = enlarged_update(
-                        Exact(previous, old.program, nuts), program, method, count
+                        Exact(previous, old.program, nuts), opened, method, count
                     )
                 else:
                     batch = NewBatch(previous, chosen, old, family, df, count, nuts)

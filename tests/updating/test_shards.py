@@ -101,6 +101,23 @@ def test_ep_on_eight_shards_of_a_hierarchical_model_beside_the_others():
     assert rms(alpha.std(axis=0) / expected.std(axis=0) - 1) < 0.1
 
 
+def test_laplace_fits_and_weights_do_without_sampling():
+    data = conjugate_data(4000)
+    result = conjugate(pp.split_data(data, 8, size="N"))
+    assert (result.diagnostics["trace"].draws == 0).all()
+    assert_exact(result, data)
+
+
+def test_shards_of_the_same_groups_are_exact():
+    data, reference = hierarchical()
+    options = {"model": model("hierarchical_logistic"), "shared": [*GLOBALS, "z"]}
+    result = pp.fit_shards(pp.split_data(data, 3, size="N"), **options)
+    assert result.diagnostics["pareto_k"] < 0.7
+    found = gaps(result, reference, [*GLOBALS, "alpha"])
+    assert (rms(found) < 0.04).all()
+    assert (found.abs() < 0.1).all(axis=None)
+
+
 def test_ep_with_constraints_on_both_sides():
     data, shared = groups_data(80, 1, C=1, scaled=1), ["mu", "tau", "p"]
     shards = pp.split_data(data, 4, size="J")

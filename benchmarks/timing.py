@@ -1,9 +1,15 @@
 """What the benchmarks share."""
 
+import os
+import re
 import time
+from pathlib import Path
 
 import cmdstanpy
 import numpy as np
+
+from pseudopost_py.draws import as_draws
+from pseudopost_py.numerics.mcmc import ess
 
 cmdstanpy.disable_logging()
 
@@ -25,3 +31,32 @@ def loadtxt(files):
             while file.readline().startswith("#"):
                 pass
             np.loadtxt(file, delimiter=",")
+
+
+def timed(function, *arguments, repeats=1, **options):
+    """Return the result, and the least elapsed and processor seconds."""
+    costs = []
+    for _ in range(repeats):
+        before = os.times()
+        result = function(*arguments, **options)
+        spent = np.subtract(os.times(), before)
+        costs.append([spent[4], spent[:4].sum()])
+    return result, np.min(costs, axis=0)
+
+
+class Refit:
+    """A CmdStan fit with its defaults: four chains, on all the cores."""
+
+    def __init__(self, model, data):
+        self.fit, self.cost = timed(model.sample, data, seed=2, show_progress=False)
+        self.draws, self.parameters = as_draws(self.fit), list(model.src_info()["parameters"])
+        footers = (Path(name).read_text()[-200:] for name in self.fit.csv_files)
+        seconds = np.array([re.findall(r"([\d.e-]+) seconds", each) for each in footers], float)
+        self.sampling_share = seconds[:, 1].sum() / seconds[:, 2].sum()
+
+    def cost_of(self, result, names=None):
+        """Return the cost if it sampled until its worst mean was as precise as that of `result`."""
+        frame = self.draws.frame(names or self.parameters)
+        ours = ((result.draws.std() / result.diagnostics["mcse"]) ** 2)[frame.columns].min()
+        theirs = ess(frame.to_numpy(), self.draws.chain_lengths).min()
+        return self.cost * (1 + self.sampling_share * (ours / theirs - 1))

@@ -1,26 +1,27 @@
-"""Time updates, leave-future-out and shards against CmdStan refits with as many draws.
+"""Time updates, leave-future-out and shards against CmdStan with as many effective draws.
 
-python benchmarks/updating.py [updates] [future] [shards]
+python benchmarks/updating.py [updates] [future] [shards] [hierarchical] [dask]
 
 The programs' `log_lik` is left out of the refits, since writing it would slow them severalfold.
 Ratios are given for elapsed time and for processor time, which a busy machine disturbs less.
 Lake Huron needs PSEUDOPOST_REFERENCE_DATA; without it a simulated series stands in.
 """
 
-import logging
 import os
+import pickle
 import sys
 import tempfile
-from contextlib import contextmanager
+from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import Refit, timed
 
 import pseudopost_py as pp
-from pseudopost_py.stan.workers import cores
 
 QUIET = {"seed": 1, "show_progress": False}
+SLOPES, SHARED = np.linspace(-1, 1, 9), ["mu", "tau", "beta"]
 
 
 def lean(name):
@@ -29,17 +30,6 @@ def lean(name):
         file = Path(folder) / f"lean_{name}.stan"
         file.write_text("\n".join(line for line in lines if "log_lik =" not in line))
         return pp.compile_model(file)
-
-
-def timed(function, *arguments, repeats=1, **options):
-    """Return the result, and the least elapsed and processor seconds."""
-    costs = []
-    for _ in range(repeats):
-        before = os.times()
-        result = function(*arguments, **options)
-        spent = np.subtract(os.times(), before)
-        costs.append([spent[4], spent[:4].sum()])
-    return result, np.min(costs, axis=0)
 
 
 def report(label, cost, baseline, target=""):
@@ -53,22 +43,27 @@ def report(label, cost, baseline, target=""):
 
 def updates():
     model = lean("logistic")
-    data = pp.simulate_groups(200, 100, tau=0, beta=np.linspace(-1, 1, 9))
+    data = pp.simulate_groups(200, 100, tau=0, beta=SLOPES)
 
     def rows(start, stop):
         return data | {"N": stop - start, "X": data["X"][start:stop], "y": data["y"][start:stop]}
 
     old = rows(0, 10_000)
     fit = model.sample(old, **QUIET)
-    refits = {n: timed(model.sample, rows(0, n), **QUIET)[1] for n in (10_100, 20_000)}
+    refits = {n: Refit(model, rows(0, n)) for n in (10_100, 20_000)}
     for label, n, target, given in [
         ("100 rows, new_data", 10_100, 50, {"new_data": rows(10_000, 10_100)}),
         ("100 rows, all_data", 10_100, 10, {"data": old, "all_data": rows(0, 10_100)}),
-        ("doubled, all_data", 20_000, 1, {"data": old, "all_data": data, "method": "smc"}),
+        ("doubled, all_data", 20_000, 10, {"data": old, "all_data": data}),
+        ("doubled, new_data", 20_000, 10, {"new_data": rows(10_000, 20_000)}),
     ]:
-        repeats = 3 if target > 1 else 1
-        result, cost = timed(pp.update_posterior, fit, model=model, repeats=repeats, **given)
-        report(f"10,000 + {label} ({result.method})", cost, refits[n], f"target {target}x")
+        result, cost = timed(pp.update_posterior, fit, model=model, repeats=3, **given)
+        report(
+            f"10,000 + {label} ({result.method})",
+            cost,
+            refits[n].cost_of(result),
+            f"target {target}x",
+        )
 
 
 def future():
@@ -88,31 +83,66 @@ def future():
     report(label, cost, 78 * np.mean(refits, axis=0), f"target 15x ({len(subset)} refits timed)")
 
 
-@contextmanager
-def workers(count):
-    before = dict(os.environ)
-    os.environ["PSEUDOPOST_WORKERS"] = str(count)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
 def shards():
-    model, data = lean("logistic"), pp.simulate_groups(80, 100, tau=0)
-    whole = timed(model.sample, data, **QUIET)[1]
-    most = cores()
-    for combine in "consensus", "ep":
-        for count, used in dict.fromkeys([(2, most), (8, most), (32, most), (8, 1)]):
-            parts = pp.split_data(data, count, size="N")
-            with workers(used):
-                cost = timed(pp.fit_shards, parts, model=model, combine=combine)[1]
-            report(f"8000 rows, {combine}, {count} shards, {used} workers", cost, whole)
+    model = lean("logistic")
+    for groups, target in (80, ""), (2000, "target 5x"):
+        data = pp.simulate_groups(groups, 100, tau=0, beta=SLOPES)
+        whole, parts = Refit(model, data), pp.split_data(data, 8, size="N")
+        for combine in ("ep", "consensus") if not target else ("ep",):
+            result, cost = timed(pp.fit_shards, parts, model=model, combine=combine)
+            report(f"{data['N']} rows, 8 shards, {combine}", cost, whole.cost_of(result), target)
+
+
+def by_groups(groups, count):
+    data = pp.simulate_groups(groups, 25)
+    return data, pp.split_data(data, count, size="N", by="group", group_size="J")
+
+
+def hierarchical():
+    model = lean("hierarchical_logistic")
+    for groups, count in (80, 4), (400, 8):
+        data, parts = by_groups(groups, count)
+        result, cost = timed(pp.fit_shards, parts, model=model, shared=SHARED)
+        label = f"{groups} groups of 25, {count} shards"
+        report(label, cost, Refit(model, data).cost_of(result, SHARED), "target 1x")
+
+
+class Metered(Executor):
+    """Counts the bytes of each task and of its answer."""
+
+    def __init__(self, executor):
+        self.executor, self.tasks = executor, []
+
+    def submit(self, function, /, *arguments):
+        future = self.executor.submit(function, *arguments)
+        self.tasks.append((len(pickle.dumps(arguments)), future))
+        return future
+
+    def kilobytes(self, shards):
+        sizes = [(sent, len(pickle.dumps(future.result()))) for sent, future in self.tasks]
+        return np.reshape(sizes, (-1, shards, 2)).mean(axis=1).T / 1000
+
+
+def dask():
+    from distributed import Client, LocalCluster
+
+    flat = pp.split_data(pp.simulate_groups(2000, 100, tau=0, beta=SLOPES), 8, size="N")
+    jobs = {
+        "200,000 rows": (flat, lean("logistic"), None),
+        "400 groups": (by_groups(400, 8)[1], lean("hierarchical_logistic"), SHARED),
+    }
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    for workers in 1, 2:
+        with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+            client.run(lambda: pp.fit_shards and None)  # Imports are not part of the work.
+            for label, (parts, model, shared) in jobs.items():
+                meter = Metered(client.get_executor())
+                cost = timed(pp.fit_shards, parts, model=model, shared=shared, executor=meter)[1]
+                out, back = meter.kilobytes(len(parts)).round(1)
+                print(f"{label}, {workers} workers: {cost[0]:.1f} s; kB out {out}, back {back}")
 
 
 if __name__ == "__main__":
-    logging.getLogger("cmdstanpy").disabled = True
-    for part in updates, future, shards:
+    for part in updates, future, shards, hierarchical, dask:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

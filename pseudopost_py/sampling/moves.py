@@ -57,8 +57,8 @@ class NutsMove:
         else:
             tuning = Tuning(starts, metric(u, metric(u), log_weights)[None])
         launch = partial(self._launch, density, beta == 1)
-        length, rounds = -(-size // chains), 1 if self.within_modes else limits.ROUNDS
-        self.run = self.sampler.until_mixed(density, tuning, length, launch=launch, rounds=rounds)
+        length, most = -(-size // chains), 0 if self.within_modes else np.inf
+        self.run = self.sampler.until_mixed(density, tuning, length, launch=launch, most_steps=most)
         u = self.run.flat(size)[0]
         return u, u[:, :0] if beta == 1 else self.sampler.map(Density(self.change).log_density, u)
 

@@ -194,17 +194,18 @@ class Sampler:
         length: int,
         longest_time: float = np.inf,
         launch: Callable[[Tuning, int], Chains] | None = None,
-        rounds: int = limits.ROUNDS,
+        most_steps: float = np.inf,
     ) -> Run:
         """Return `length` draws from each chain, from the first run that converges, or the last.
 
         Divergences call for shorter steps. Slow mixing, or an autocorrelation time above
         `longest_time`, calls for a new metric and a longer, thinned run. `launch` stands in for
-        `chains` where they are run in a way of their own.
+        `chains` where they are run in a way of their own. A run that took more than `most_steps`
+        gradients a draw is the last.
         """
         launch = launch or partial(self.chains, density)
         most_thin = min(limits.MOST_THINNING, limits.MOST_VALUES // (length * tuning.starts.size))
-        for attempt in range(rounds):
+        for attempt in range(limits.ROUNDS):
             with stage(f"Sampling, attempt {attempt + 1}" if attempt else "Sampling"):
                 chains = launch(tuning, length * tuning.thin)
             check_chains(density, chains.draws)
@@ -215,7 +216,8 @@ class Sampler:
             slow = not run.verdict.mixed or run.verdict.time > longest_time
             hopeless = attempt > 0 and (run.full_trees > limits.SATURATED or run.thin >= most_thin)
             hopeless |= attempt > 0 and run.has_separate_modes
-            if not (shorter_steps or (slow and not hopeless)):
+            is_dear = chains.leapfrog_steps.mean() > most_steps * length
+            if is_dear or not (shorter_steps or (slow and not hopeless)):
                 break
             tuning = run.end._replace(caution=tuning.caution + shorter_steps, thin=run.thin)
             if slow:
@@ -224,11 +226,20 @@ class Sampler:
         return run
 
     def sample(
-        self, density: Density, tuning: Tuning, count: int, longest_time: float = np.inf
+        self,
+        density: Density,
+        tuning: Tuning,
+        count: int,
+        longest_time: float = np.inf,
+        most_steps: float = np.inf,
     ) -> Run:
         """Return at least `count` draws of a single density, from chains that are warm."""
         length = max(limits.FEWEST_ITERATIONS, -(-count // len(tuning.starts)))
-        return self.until_mixed(density, tuning, length, longest_time)
+        return self.until_mixed(density, tuning, length, longest_time, most_steps=most_steps)
+
+    def sample_again(self, density: Density, tuning: Tuning, count: int) -> Run:
+        """Like `sample`, in place of a refit: it gives up before it has cost more than one."""
+        return self.sample(density, tuning, count, most_steps=limits.STEPS_OF_A_REFIT)
 
     def near(
         self,

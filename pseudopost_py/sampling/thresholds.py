@@ -26,6 +26,9 @@ FEWEST_ITERATIONS = 100  # of a chain; R-hat and the ESS of shorter ones are mos
 # A run that mixes slowly is repeated this many times longer, and thinned, up to the limit. Four
 # rounds allow for that and for both of the shorter steps.
 LENGTHENING, MOST_THINNING, ROUNDS = 3, 9, 4
+# Past these gradients a draw, one more round would pass the 500 that a refit of a hard model takes,
+# with its warm-up.
+STEPS_OF_A_REFIT = 100
 SATURATED = 0.25  # With this share of trees at full depth, a longer run is too slow to help.
 MOST_VALUES = 1 << 26  # Thinning stops before a run takes half a gigabyte.
 MOST_DENSE_METRIC = 300  # parameters; past this a dense metric costs more than most gradients.

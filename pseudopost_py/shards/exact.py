@@ -65,7 +65,7 @@ class Correction:
         own = density
         for iteration in range(1, min(most, limits.MOST_REFINEMENTS) + 1):
             with stage(f"Round {iteration}"):
-                run = sampler.sample(density, sampler.resumed(density, tuning), self.count)
+                run = sampler.sample_again(density, sampler.resumed(density, tuning), self.count)
                 u = run.flat(self.count)[0]
                 rest = self._total([(batch, False, u) for batch in others]) + np.zeros(len(u))
             lp = own.log_density(u) + rest

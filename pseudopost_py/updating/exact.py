@@ -94,7 +94,9 @@ class Exact:
 
     def _nuts(self, density: Density, u: Floats, model: Model, count: int) -> Run:
         model.near(u)
-        return self.sampler.sample(density, self.sampler.after(density, u, funnels(model)), count)
+        return self.sampler.sample_again(
+            density, self.sampler.after(density, u, funnels(model)), count
+        )
 
     def _log_ratios(self, change: list[Term], rows: Ints) -> tuple[Floats, Floats | None]:
         """Return log(new / old) at some of the draws, and the old log density if it is known.

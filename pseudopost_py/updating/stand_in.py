@@ -93,7 +93,7 @@ class StandIn:
         if not is_density_of(Density([prior], surrogate.factor), old):
             return None
         density = batch.density(True, surrogate.factor)
-        run = sampler.sample(density, sampler.after(density, old, batch.funnels), self.count)
+        run = sampler.sample_again(density, sampler.after(density, old, batch.funnels), self.count)
         outcome = Outcome.sampled("normal", program, run, self.count)
         fit, error = surrogate.best(outcome.u)
         u, ratios = self._enough(outcome.u, density, run, lambda u: surrogate.correction(fit, u))
@@ -136,7 +136,14 @@ class StandIn:
         """Return draws with their log weights, having added those that uneven weights cost."""
         if (share := float(weights_ess(log_ratios(u))) / len(u)) < limits.EVEN_WEIGHTS:
             more = int(len(u) / share) - len(u)
-            u = np.vstack([u, self.sampler.sample(density, run.end, more).flat(more)[0]])
+            u = np.vstack(
+                [
+                    u,
+                    self.sampler.sample(
+                        density, run.end._replace(thin=run.thin), more, most_steps=0
+                    ).flat(more)[0],
+                ]
+            )
         return u, log_ratios(u)
 
     def _resample(self, outcome: Outcome, u: Floats, log_ratios: Floats) -> None:

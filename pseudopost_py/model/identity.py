@@ -94,7 +94,7 @@ def compare_lp(program: Program, draws: Draws, u: Floats) -> float | None:
     last_digit = max(usual, np.diff(distinct).min() if 2 * len(distinct) < len(lp) else 0)
     # A value near its bound has few figures of distance left, and the Jacobian is its logarithm.
     allowed = _ROUNDING_MARGIN * blur * last_digit / usual + 2 * last_digit + 1e-3
-    allowed += _POLYNOMIAL_LP if draws.origin == "update" else 0
+    allowed += _POLYNOMIAL_LP if draws.origin in ("update", "shards") else 0
     if not np.isfinite(fresh).all() or gap > allowed:
         raise _refusal(
             f"recomputing `lp__` at a few draws misses the fit's by up to {gap:.3g}, beyond a "

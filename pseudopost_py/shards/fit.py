@@ -11,7 +11,7 @@ from pseudopost_py.errors import InputError, check_choice, check_count
 from pseudopost_py.findings import concerning, note, warn
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, SharedLike, as_data
 from pseudopost_py.model.batch import global_variables, omitted_findings
-from pseudopost_py.results import Options, Params, Posterior, SamplerLike, hash_of
+from pseudopost_py.results import PSIS, Options, Params, Posterior, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns
 from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.shards.checks import checked_batches, refuse_empty
@@ -145,4 +145,6 @@ def _sentences(outcome: Outcome, shards: int) -> list[str]:
     if "converged" in found:
         verb = "converged in" if found["converged"] else "had not converged after"
         said.append(f"It {verb} {found['iterations']} iterations.")
+    if "pareto_k" in found and not outcome.history:
+        said.append(f"It was corrected by {PSIS}, with Pareto k {found['pareto_k']:.2f}.")
     return said

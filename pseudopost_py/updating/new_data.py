@@ -103,7 +103,7 @@ class NewBatch:
             outcomes.append(
                 weighted.resampled(self.shared.program, self.count, self.sampler, advice)
             )
-        return min(outcomes, key=lambda each: np.hypot(*each.relative_errors(each.u)).max())
+        return min(outcomes, key=lambda each: each.worst_error)
 
     def _normal(self) -> Outcome:
         stand_in = StandIn(self.shared, self.count, self.sampler)

@@ -83,6 +83,11 @@ class Outcome:
         noise, bias = self.inherited(values)
         return np.hypot(mcse_mean(values, self.chain_lengths), noise) / sd, bias / sd
 
+    @property
+    def worst_error(self) -> float:
+        """The largest stated error of an unconstrained mean, by which methods are compared."""
+        return float(np.hypot(*self.relative_errors(self.u)).max())
+
     def posterior(
         self,
         kind: type[Kind],

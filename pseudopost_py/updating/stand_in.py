@@ -103,6 +103,9 @@ class StandIn:
         if fit is not None:
             self._resample(outcome, u, ratios)
         outcome.history = (*previous.history, surrogate.as_step(normal, error, outcome.u))
+        # An `lp__` that was saved with few figures may be rougher than a plain normal.
+        if replace(outcome, history=(*previous.history, normal)).worst_error < outcome.worst_error:
+            return None
         least = (fit or surrogate.fits[0]).error
         # The total variation that a small error ε in a log density makes is E|ε| / 2.
         found = {"prior_distance": least / np.sqrt(2 * np.pi), "polynomial_error": least}

@@ -155,6 +155,11 @@ def sentences(outcome: Outcome) -> list[str]:
     said = [f"The posterior was obtained {METHODS[outcome.method]}."]
     if key := {"psis": "pareto_k", "importance": "proposal_k"}.get(outcome.method):
         said.append(f"The Pareto k of the weights was {outcome.diagnostics[key]:.2f}.")
+    if outcome.method == "normal" and (error := outcome.diagnostics.get("polynomial_error")):
+        said.append(
+            "That was the program's prior times a polynomial fit to the earlier log-likelihood, "
+            f"whose error on draws that were held out was {error:.1g}."
+        )
     return said
 
 

@@ -67,10 +67,11 @@ def test_lp_follows_a_batch_five_sds_away_and_survives_a_saved_file(tmp_path):
     assert_exact(pp.update_posterior(first, **given), joined(*near))
 
 
-def test_an_lp_that_is_another_function_is_not_used():
+def test_an_lp_that_is_another_function_or_too_rough_is_not_used():
     old, new = conjugate_data(200), conjugate_data(200, 1)
     draws = as_draws(stan_fit("conjugate", old)).frame(["mu", "rate", "p", "share", "lp__"])
-    for lp in -draws.lp__, 2 * draws.lp__, draws.lp__ + 10 * draws.mu, draws.lp__.to_numpy()[::-1]:
+    saved = draws.lp__.to_numpy()
+    for lp in -saved, 2 * saved, saved + 10 * draws.mu, saved[::-1], saved.round():
         given = {"model": model("conjugate"), "new_data": new, "method": "normal"}
         result = pp.update_posterior(draws.assign(lp__=lp), **given)
         assert "polynomial" not in codes(result)

@@ -2,6 +2,8 @@
 
 PSEUDOPOST_REFERENCE_DATA=... python benchmarks/update_errors.py [wells] [chains] [radon] [garch]
 
+`election` runs only if it is named, since it takes a quarter of an hour.
+
 `gap` is the largest error of a mean, in posterior sds, against 20,000 draws of CmdStan. `stated` is
 the largest `approximation_error` plus three `mcse`. `speed` is against a default refit with as many
 effective draws, in processor time.
@@ -30,18 +32,22 @@ RADON = [
 ]
 
 
+def corpus_data(name):
+    return json.loads((CORPUS / "data" / f"{name}.json").read_text())
+
+
 class Study:
-    def __init__(self, path, data):
+    def __init__(self, path, data, long=True):
         self.model, self.data = pp.compile_model(path), data
         self.refit = Refit(self.model, data)
-        long = self.model.sample(data, iter_sampling=5000, adapt_delta=0.95, **QUIET)
-        self.reference = as_draws(long)
-        print(path.stem)
+        self.reference, options = self.refit.draws, {"iter_sampling": 5000, "adapt_delta": 0.95}
+        if long:
+            self.reference = as_draws(self.model.sample(data, **options, **QUIET))
+        print(f"{path.stem}: a refit takes {self.refit.cost[0]:.1f} s")
 
     @classmethod
     def of(cls, name, data):
-        values = json.loads((CORPUS / "data" / f"{data}.json").read_text())
-        return cls(CORPUS / "stan" / f"{name}.stan", values)
+        return cls(CORPUS / "stan" / f"{name}.stan", corpus_data(data))
 
     def errors(self, result, names=None):
         expected = self.reference.frame(names or self.refit.parameters)
@@ -52,10 +58,11 @@ class Study:
 
     def run(self, label, function, first, **options):
         result, cost = timed(function, first, model=self.model, progress=False, **options)
-        worst = self.errors(result, options.get("shared")).max()
+        errors = self.errors(result, options.get("shared"))
         speed = self.refit.cost_of(result, options.get("shared"))[1] / cost[1]
         warned = [each.code for each in result.findings if each.severity == "warning"]
-        figures = ", ".join(f"{name} {value:.2f}" for name, value in worst.items())
+        figures = ", ".join(f"{name} {value:.2f}" for name, value in errors.max().items())
+        figures += f" (worst {errors.gap.idxmax()}, median gap {errors.gap.median():.2f})"
         print(
             f"  {label:28} {result.method:10} {cost[0]:5.1f} s, {speed:5.1f}x; {figures} {warned}"
         )
@@ -116,6 +123,16 @@ def radon():
         study.run("4 shards of rows", pp.fit_shards, by_row, shared=names)
 
 
+def election():
+    """An eighth of the rows, against the default refit itself, which has divergences."""
+    data = pp.split_data(corpus_data("election88"), 8, size="N")[0]
+    study = Study(CORPUS / "stan" / "election88_full.stan", data, long=False)
+    print("  divergences of the refit:", study.reference.values("divergent__").sum())
+    study.more_rows()
+    shards = pp.split_data(data, 4, size="N")
+    study.run("4 shards of rows", pp.fit_shards, shards, shared=study.refit.parameters)
+
+
 def garch():
     rng, y, variance = np.random.default_rng(0), [5.0], 0.25
     for _ in range(999):
@@ -131,6 +148,6 @@ def garch():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pp.PseudopostWarning)
-    for part in wells, chains, radon, garch:
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+    for part in wells, chains, radon, garch, election:
+        if part.__name__ in sys.argv[1:] or (len(sys.argv) == 1 and part is not election):
             part()

@@ -13,7 +13,6 @@ from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.language.flow import NameSet, flow_of
 from pseudopost_py.language.nodes import CDF_SUFFIXES, Node
 from pseudopost_py.language.sites import Site
-from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.involvement import Involvement
 from pseudopost_py.numerics.arrays import Bools
 
@@ -49,8 +48,8 @@ class Closure:
         verdicts = {site: self._is_of_phi(site) for site in self._sites}
         if unclear := [s for s in self._sites if verdicts[s] is None and model.runs[s.number]]:
             raise self._joint_prior(unclear[0])
-        of_eta = [site for site in self._sites if not verdicts[site]]
-        self.priors = [s for s in self._sites if verdicts[s] and not self._normalises(s, of_eta)]
+        self._of_eta = [s for s in self._sites if not verdicts[s] and self._runs(s)]
+        self.priors = [s for s in self._sites if verdicts[s] and not self._normalises(s)]
         for site in self.priors:
             self.auxiliary |= self._integrated(site)
 
@@ -136,32 +135,45 @@ class Closure:
             raise split_variable(lefts | names, f"{self.model.quoted([site])} ties them together")
         return rest
 
-    def _normalises(self, site: Site, of_eta: Sequence[Site]) -> bool:
+    def _normalises(self, site: Site) -> bool:
         """Say whether a term of φ alone is the normalising constant of a density of η.
 
         Such are `-normal_lccdf(phi | 0, 1)` for a bound at φ, and the `-log(tau)` of a density that
         is written out. Left in module one, they would be feedback.
         """
-        if _densities(site) or not self.model.runs[site.number]:
+        if _densities(site) or not self._runs(site):
             return False
         own, involvement = site.flow.parameters, self.involvement
         eta = frozenset(involvement.places) - self.variables
         bounded = {name for name in eta if involvement.in_constraints_of([name]) & own}
-        rivals = [s for s in of_eta if s.flow.parameters & (own | bounded) and self._runs(s)]
-        if not (rivals or bounded):
+        rivals = [each for each in self._of_eta if each.flow.parameters & (own | bounded)]
+        # A normalising constant depends on nothing that its density does not.
+        given = involvement.parameters(rivals) | involvement.in_constraints_of(bounded)
+        if involvement.parameters([site]) - given:
             return False
         if site.densities:
             return self._truncates(site, rivals)
-        variables = self.model.reading.variables
         stretched = (each.name for each in self.model.rewrite.stretched if not each.is_unbounded)
-        flat = bounded.intersection(stretched) - self._with_a_density
-        if not flat and all(_is_plain(each) for each in rivals):
-            return False  # Those densities are complete.
+        uniform = bounded.intersection(stretched) - self._with_a_density
+        if not (uniform or any(map(_lacks_its_constant, rivals))):
+            return False
+        return self._completes_eta(site, list(filter(_lacks_its_constant, rivals)), eta)
+
+    def _completes_eta(self, site: Site, rivals: Sequence[Site], eta: NameSet) -> bool:
+        """Say whose a bare term is, by the elements that it counts or else by its statement."""
+        variables, own = self.model.reading.variables, self.involvement.parameters([site])
+        counted = [
+            bool(site.flow.counts & flow_of(variables[name] for name in names).extents)
+            for names in (eta, self.variables)
+        ]
+        if sum(counted) == 1:
+            return counted[0]
+        beside = (s for s in self._sites if s.statement is site.statement and s is not site)
+        owners = {s in rivals for s in beside if s.flow.parameters > own and _lacks_its_constant(s)}
         plain = (self._lefts(s) for s in self._sites if _is_plain(s) and self._runs(s))
-        has_its_prior = own.intersection(involvement.places) <= frozenset().union(*plain)
-        counts_eta = site.flow.counts & flow_of(variables[name] for name in eta).extents
-        if has_its_prior or (counts_eta and Effects(self.model).normalisers(eta)[site.number]):
-            return True
+        # If the parameter has no density of its own, this term may well be that.
+        if owners == {False} or (owners == {True} and own <= frozenset().union(*plain)):
+            return owners.pop()
         raise self._unclear_constant(site)
 
     def _runs(self, site: Site) -> bool:
@@ -213,6 +225,11 @@ def _is_plain(site: Site) -> bool:
     """Say whether a site is a density of one parameter, or some of its elements, as declared."""
     roots = [each.children[0].root for each in _densities(site)]
     return bool(roots) and all(root and root.block == "parameters" for root in roots)
+
+
+def _lacks_its_constant(site: Site) -> bool:
+    """Say whether a site is written out, or is the density of a function of its parameter."""
+    return not _is_plain(site) and bool(_densities(site) or not site.densities)
 
 
 def _form(density: Node) -> tuple[str, NameSet]:

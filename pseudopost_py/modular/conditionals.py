@@ -57,9 +57,10 @@ def draw_repeatedly(rows: Density, keep: int, method: str, sampler: Sampler) -> 
 
 
 def _long_chains(rows: Density, keep: int, sampler: Sampler) -> Run | None:
-    """Warm up once, at a central φ, and then run a chain for each. None if there are several modes.
+    """Warm up once, at a central φ, and then run a chain for each.
 
-    NUTS stays in the mode where it starts, so several need weights.
+    NUTS stays in the mode where it starts. So if a search finds several, or the chains at that
+    centre disagree, this gives None, and the pilot has to plan.
     """
     spread = rows.take(spread_out(rows.conditions, 2))
     centre = spread.take(slice(1))
@@ -67,7 +68,10 @@ def _long_chains(rows: Density, keep: int, sampler: Sampler) -> Run | None:
     anchors = find_anchors(spread, sampler) if rows.size <= limits.MOST_FOR_AUTO else None
     if anchors and anchors.modes.found.shape[1] > 1:
         return None
-    warm = sampler.near(centre)
+    trial = sampler.until_mixed(centre, sampler.near(centre), FEWEST_ITERATIONS)
+    if not trial.verdict.mixed:
+        return None
+    warm = trial.end._replace(thin=trial.thin)
     # Neighbours start from different chains, and a lone φ has them all.
     each = sampler.settings.chains or -(-len(warm.starts) // len(rows))
     starts = rows.feasible(np.resize(warm.starts, (each * len(rows), rows.size)), sampler.rng)

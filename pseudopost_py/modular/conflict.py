@@ -132,7 +132,7 @@ def module_conflict(
     --------
     >>> import pseudopost_py as pp
     >>> case = {"model": pp.bundled_model("hpv"), "data": pp.hpv_data(), "suspect": "ncases"}
-    >>> pp.module_conflict(**case).p_value < 0.001
+    >>> pp.module_conflict(**case).p_value < 0.01
     True
     """
     if suspect is None:

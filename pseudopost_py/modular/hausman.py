@@ -12,7 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from pseudopost_py.modular.thresholds import DRAWS_PER_COORDINATE, LEAST_INFORMATION, SCORE_KNOTS
+from pseudopost_py.modular.thresholds import (
+    DRAWS_PER_COORDINATE,
+    LEAST_INFORMATION,
+    NOISE_ERRORS,
+    SCORE_KNOTS,
+)
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
 
@@ -30,18 +35,25 @@ def hausman(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> Hausm
     """
     most = max(1, int(min(cut_ess, full_ess) / DRAWS_PER_COORDINATE))
     blocks = np.array_split(np.arange(cut.shape[1]), -(-cut.shape[1] // most))
-    tests = [_chi_square(cut[:, at], full[:, at], 1 / cut_ess + 1 / full_ess) for at in blocks]
+    tests = [_chi_square(cut[:, at], full[:, at], cut_ess, full_ess) for at in blocks]
     least = min(tests, key=lambda each: each.p_value)
     return least._replace(p_value=min(1.0, len(tests) * least.p_value))
 
 
-def _chi_square(cut: Floats, full: Floats, noise: float) -> Hausman:
-    """`noise` is the Monte Carlo variance of the difference, in units of the cut's variance."""
-    size, z = cut.shape[1], _whitened(*_normal_scores(*_whitened(cut, full)))[1]
+def _chi_square(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> Hausman:
+    # The Monte Carlo variance of the difference, in units of the cut's variance.
+    size, noise = cut.shape[1], 1 / cut_ess + 1 / full_ess
+    z = _whitened(*_normal_scores(*_whitened(cut, full), cut_ess))[1]
     remaining, axes = np.linalg.eigh(covariance(z))
     shift, remaining = z.mean(axis=0) @ axes, np.maximum(remaining, np.finfo(float).eps)
-    # Under an exponential tilt, a variance changes with the mean at the rate κ₃ / variance.
-    drift = shift * ((z @ axes - shift) ** 3).mean(axis=0) / remaining
+    # Were the full posterior tilted back to the cut's mean, each variance would change by its
+    # square's covariance with the tilt, to first order.
+    centred = z @ axes - shift
+    terms = (centred**2 - remaining) * (centred @ (shift / remaining))[:, None]
+    drift = terms.mean(axis=0)
+    drift *= _beyond_noise(
+        drift**2 * full_ess / np.maximum(terms.var(axis=0), np.finfo(float).tiny)
+    )
     gained = np.minimum(np.abs(1 - remaining) + np.abs(drift), 1)
     # The eigenvalues of a sample covariance stray by up to 2 √(k / draws) (Marchenko–Pastur).
     floor = np.clip(2 * np.sqrt(size * noise), LEAST_INFORMATION, 1)
@@ -50,6 +62,11 @@ def _chi_square(cut: Floats, full: Floats, noise: float) -> Hausman:
     # A floored direction adds less than a whole degree of freedom; one is kept in reserve.
     df = float(min(size, 1 + ((gained + noise) / variance).sum()))
     return Hausman(statistic, df, float(chdtrc(df, statistic)))
+
+
+def _beyond_noise(squares: Floats) -> Floats:
+    """Return the share of an estimate to keep, from its squared ratio to its Monte Carlo error."""
+    return 1 - NOISE_ERRORS**2 / np.maximum(squares, NOISE_ERRORS**2)
 
 
 def _whitened(cut: Floats, full: Floats) -> tuple[Floats, Floats]:
@@ -62,10 +79,14 @@ def _whitened(cut: Floats, full: Floats) -> tuple[Floats, Floats]:
     return (cut - centre) @ scale, (full - centre) @ scale
 
 
-def _normal_scores(cut: Floats, full: Floats) -> tuple[Floats, Floats]:
+def _normal_scores(cut: Floats, full: Floats, cut_ess: float) -> tuple[Floats, Floats]:
     """Map the cut's quantiles of each coordinate to a normal's, and go on linearly beyond them."""
     levels, both = np.array(SCORE_KNOTS), np.vstack([cut, full])
-    for x, knots in zip(both.T, np.quantile(cut, ndtr(levels), axis=0).T, strict=True):
+    shares = ndtr(levels)
+    errors = np.sqrt(2 * np.pi * shares * (1 - shares) / cut_ess) * np.exp(levels**2 / 2)
+    gaps = np.quantile(cut, shares, axis=0).T - levels
+    gaps *= _beyond_noise(((gaps / errors) ** 2).mean(axis=1, keepdims=True))
+    for x, knots in zip(both.T, levels + gaps, strict=True):
         low, high = (
             (levels[a] - levels[b]) / max(knots[a] - knots[b], 1e-3) for a, b in ((2, 0), (-1, -3))
         )

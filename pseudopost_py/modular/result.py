@@ -68,12 +68,17 @@ class ModularPosterior(NestedPosterior):
 
     recipe: Recipe
 
-    @cached_property
     def conflict(self) -> ModuleConflict:
-        """How far module two would move the shared quantities of this cut; see `module_conflict`.
+        """Return how far module two would move the shared quantities of this cut.
 
-        It fits the full posterior on first use, and so needs the joint program.
+        This is `module_conflict` on the draws at hand. The first call fits the full posterior, so
+        the cut must have been made from the joint program.
         """
+        warn(self._conflict.findings)
+        return self._conflict
+
+    @cached_property
+    def _conflict(self) -> ModuleConflict:
         if self.diagnostics.get("gamma"):
             raise InputError("The conflict is measured from the cut. Use `module_conflict`.")
         options = self.recipe.options

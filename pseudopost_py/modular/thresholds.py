@@ -95,9 +95,11 @@ LOO_VALUES = 1 << 23  # log densities at a time: 64 MB, of which smoothing makes
 # The conflict between the modules -----------------------------------------------------------------
 # The variance of a shift is at least this share of the cut's. A smaller one is the difference of
 # two nearly equal variances, and mostly their error.
-LEAST_INFORMATION = 0.1
+LEAST_INFORMATION = 0.2
 # Normal quantiles to which the cut's are mapped. Further out, 4000 draws leave under 25 in a tail.
 SCORE_KNOTS = (-2.5, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
+# A departure from normality within this many Monte Carlo errors would only add noise to the test.
+NOISE_ERRORS = 2
 DRAWS_PER_COORDINATE = 50  # With fewer effective ones, noise is over 0.4 of each eigenvalue.
 FEWEST_FOR_CONFLICT = 400  # draws, which give a shift to a tenth of an sd
 CONFLICT_LEVEL = 0.05  # The usual one; it only chooses the words.

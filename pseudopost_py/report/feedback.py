@@ -1,8 +1,11 @@
 """The part of a cut's report that shows what was cut: the conflict, and the full posterior."""
 
+import warnings
+
 import pandas as pd
 
 from pseudopost_py.errors import PseudopostError
+from pseudopost_py.findings import PseudopostWarning
 from pseudopost_py.modular.conflict import NoModuleOne
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.report import figures
@@ -15,7 +18,8 @@ def add_conflict(page: Contents, cut: ModularPosterior, params: Params) -> None:
     if cut.diagnostics.get("gamma") or cut.recipe.imputations:
         return
     try:
-        conflict = cut.conflict
+        with warnings.catch_warnings(action="ignore", category=PseudopostWarning):
+            conflict = cut.conflict()  # The page shows its warnings.
     except PseudopostError as error:
         reason = error.cause if isinstance(error, NoModuleOne) else error
         page.remarks.append(f"The cut is not compared with the full posterior. {reason}")

@@ -3,9 +3,19 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import pseudopost_py as pp
 from pseudopost_py.draws import as_draws
+
+
+@pytest.mark.parametrize("more", [{}, {"rate": 0.01}, {"gamma": 0.1}])
+def test_cut_needs_only_the_suspect_outcome(run, more):
+    flags = [f"--{name}={value}" for name, value in more.items()]
+    done = run("cut --model hpv.stan --data hpv.json --suspect ncases --format csv", *flags)
+    function = pp.semi_modular_posterior if "gamma" in more else pp.cut_posterior
+    post = function(model="hpv.stan", data="hpv.json", suspect="ncases", **more)
+    np.testing.assert_allclose(done.table["est"], post.table["est"], rtol=1e-12)
 
 
 def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):

@@ -159,3 +159,29 @@ def test_chains_that_stay_too_short_are_reported(monkeypatch):
     inner, final = far_out(monkeypatch, 0)
     assert [each.code for each in reasons_for_distrust(inner, final)] == ["drifting_chains"]
     assert stats.kstest(inner.eta.ravel(), stats.t(4).cdf).pvalue < 1e-5
+
+
+@pytest.mark.parametrize(("shape", "exact"), [(1, stats.norm(0, 30)), (2, stats.loggamma(30))])
+def test_a_long_eta_borrows_its_curvature(shape, exact):
+    post = pp.cut_posterior(normal_phi(), model=program("shapes"), data=shape_data(shape, 30, 20))
+    assert post.method == ("laplace", "importance")[shape - 1]
+    assert post.diagnostics["borrowed"] > 0.95
+    assert_follows(post.sample.values("x"), exact)
+
+
+def test_draws_that_no_neighbour_suits_get_their_own_curvature():
+    """The scale of η is shared too, and spans four orders of magnitude."""
+    upstream = normal_phi(2000) | {"a": np.random.default_rng(1).lognormal(0, 1.3, 2000)}
+    post = pp.cut_posterior(
+        upstream, model=program("shapes"), data=shape_data(1, d=20), shared=list(upstream)
+    )
+    assert_follows(post.sample.values("x") / upstream["a"][:, None], stats.norm())
+
+
+def test_a_total_variation_is_at_most_one():
+    with pytest.warns(pp.PseudopostWarning) as caught:
+        post = pp.cut_posterior(
+            normal_phi(500), model=program("shapes"), data=shape_data(7, 1, 6), method="laplace"
+        )
+    assert "laplace_error" in {each.message.finding.code for each in caught}
+    assert 0.5 < post.diagnostics["laplace_error"] <= 1

@@ -138,3 +138,16 @@ def test_modules_stack():
     )
     assert third.sample.origin == "cut"
     assert_follows(third.draws["eta[1]"] - second.draws["phi"] - level, stats.norm())
+
+
+def test_upstream_variables_that_are_left_out_are_named():
+    rng = np.random.default_rng(0)
+    others = {"long": rng.normal(size=(500, 1001)), "eta": rng.normal(size=(500, 1))}
+    case = {"model": program("shapes"), "data": shape_data(1)}
+    post = pp.cut_posterior(normal_phi(500) | others | {"short": rng.normal(size=500)}, **case)
+    said = {finding.code: finding.text for finding in post.findings}
+    assert "upstream's long:" in said["upstream_left_out"]
+    assert "draws of eta are left out" in said["upstream_redrawn"]
+    assert {"short", "long"} & set(post.sample.variables) == {"short"}
+    kept = pp.cut_posterior(normal_phi(500) | others, **case, params="long")
+    np.testing.assert_array_equal(kept.sample.values("long"), others["long"])

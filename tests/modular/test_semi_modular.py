@@ -4,20 +4,23 @@ import pickle
 
 import numpy as np
 import pytest
-from modular.cut_cases import BIASED, HPV, Z, assert_mean, assert_moments, normal_smi, program
-from scipy import stats
+from modular.cut_cases import (
+    BIASED,
+    HPV,
+    Z,
+    assert_biased,
+    assert_mean,
+    assert_moments,
+    biased,
+    exact_loo,
+    normal_smi,
+    program,
+)
 
 import pseudopost_py as pp
 
 KINDS = {"power": "carmona_nicholls", "marginal": "marginal"}
 W = np.array(BIASED["data"]["w"])
-
-
-def biased(**changes):
-    return {
-        "model": pp.bundled_path("biased_normal"),
-        "data": BIASED["data"] | {"nu2": 1} | changes,
-    }
 
 
 def latent(prior):
@@ -33,13 +36,6 @@ def latent_phi(kind, gamma):
 
 def latent_upstream(mean=0.0):
     return {"phi": np.random.default_rng(2).normal(mean, 0.4, 4000)}
-
-
-def assert_biased(post, exact):
-    mean, sd = ([exact[f"{name}_{what}"] for name in ("phi", "eta")] for what in ("mean", "sd"))
-    assert_moments(post, ["phi", "eta"], mean, sd)
-    scores = (post.sample.values(["phi", "eta"]) - mean) / sd
-    assert_mean(scores.prod(axis=1), exact["corr"], post.sample.chain_lengths)
 
 
 @pytest.mark.parametrize("nu2", [1, 0.25])
@@ -167,42 +163,20 @@ def test_a_rate_of_zero_in_the_data():
         pp.semi_modular_posterior(**biased(nu2=0))
 
 
-def exact_loo(kind, gamma, z, w, sigma_eta):
-    """Refit without each unit, in closed form."""
-
-    def phi(z, w):
-        precision = len(z) / 4 + 0.01
-        return normal_smi(
-            kind,
-            gamma,
-            z_mean=z.sum() / 4 / precision,
-            z_precision=precision,
-            w_mean=w.mean(),
-            a=1 / len(w),
-            sigma_eta=sigma_eta,
-        )
-
-    scores = []
-    for i in range(len(z)):
-        mean, sd = phi(np.delete(z, i), w)
-        scores.append(stats.norm.logpdf(z[i], mean, np.hypot(2, sd)))
-    for j in range(len(w)):
-        rest = np.delete(w, j)
-        mean, sd = phi(z, rest)
-        rho = sigma_eta**2 / (sigma_eta**2 + 1 / len(rest))
-        spread = np.sqrt(1 + rho / len(rest) + (1 - rho) ** 2 * sd**2)
-        scores.append(stats.norm.logpdf(w[j], (1 - rho) * mean + rho * rest.mean(), spread))
-    return np.array(scores)
-
-
+@pytest.mark.parametrize(
+    "units",
+    [
+        {"name_lli": ["log_lik_one", "log_lik"]},
+        {"name_lli": ["log_lik_one", "log_lik"], "suspect": "w"},
+        {"predict": ["z", "w"], "suspect": "w"},
+    ],
+)
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_predictive_criterion_is_leave_one_out(kind):
+def test_the_predictive_criterion_is_leave_one_out(kind, units):
     """A tight prior on the bias makes module two's predictions depend on γ as well."""
     z, w = np.array(BIASED["data"]["z"]), W[4:24]
     case = biased(n2=len(w), w=w, sigma_eta=0.15)
-    path = pp.semi_modular_path(
-        **case, gammas=[0, 0.1, 1], kind=kind, name_lli=["log_lik_one", "log_lik"]
-    )
+    path = pp.semi_modular_path(**case, gammas=[0, 0.1, 1], kind=kind, **units)
     exact = {gamma: exact_loo(kind, gamma, z, w, 0.15) for gamma in path.posteriors}
     for gamma, scores in exact.items():
         # A score moves by about its residual times the error in the mean of φ, from 1000 draws.
@@ -211,3 +185,23 @@ def test_the_predictive_criterion_is_leave_one_out(kind):
     assert path.criterion["elpd_diff"].max() == 0
     assert path.criterion["elpd"].idxmin() == np.argmin([scores.sum() for scores in exact.values()])
     assert list(pickle.loads(pickle.dumps(path)).table.columns[:2]) == ["gamma", "param"]
+
+
+def test_best_passes_over_a_fit_that_did_not_converge():
+    """Chains of one leapfrog step do not mix, and upstream's exact draws need none."""
+    upstream = {"phi": np.random.default_rng(1).normal(-0.134, 0.4, 1000)}
+    path = pp.semi_modular_path(**biased(), gammas=[0], upstream=upstream)
+    assert (path.best, list(path.criterion["converged"])) == (0, [True])
+    case = biased(sigma_eta=0.1, sigma_w=0.01, w=W / 100) | {"suspect": "w", "draws": 400}
+    with pytest.warns(pp.PseudopostWarning):
+        path = pp.semi_modular_path(
+            **case, gammas=[0, 1], predict="z", sampler={"max_treedepth": 1, "adapt_delta": 0.9999}
+        )
+    assert not path.criterion["converged"].any()
+    with pytest.raises(pp.ComputationError, match="none is the best"):
+        _ = path.best
+    top = path.criterion["gamma"][path.criterion["elpd"].idxmax()]
+    one_failed = pp.SemiModularPath(path.posteriors, path.pointwise, (), frozenset([top]))
+    with pytest.warns(pp.PseudopostWarning, match=f"did not converge at γ = {top:g}"):
+        assert one_failed.best == 1 - top
+    assert one_failed.criterion.query("converged")["elpd_diff"].item() == 0

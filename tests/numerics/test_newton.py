@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from pseudopost_py.numerics.newton import newton
+from pseudopost_py.numerics.newton import chord_method, newton
 
 
 def climb(density, starts):
@@ -59,3 +59,15 @@ def test_no_mode_is_reported_where_there_is_no_normal_approximation(density):
     modes = climb(lambda _, x: density(x), [[0.3, -0.7]])
     assert not modes.found.any()
     assert modes.log_mass()[0] == -np.inf
+
+
+def test_the_chord_method_needs_a_curvature_that_is_nearly_right():
+    precisions = np.array([1.0, 1.2, 5.0])
+
+    def gradient(rows, x):
+        slopes = -precisions[rows, None, None] * (x - 3)
+        return (slopes * (x - 3)).sum(axis=2) / 2, slopes
+
+    modes = chord_method(gradient, np.full((3, 2), -20.0), np.tile(np.eye(2), (3, 1, 1)))
+    assert list(modes.found) == [True, True, False]
+    assert np.abs(modes.point[:2] - 3).max() < 0.2

@@ -142,6 +142,27 @@ def test_modular_results(report):
     assert "Carmona, C." in report(path[0.5], params="eta").text
 
 
+def test_a_cut_of_a_joint_program_is_shown_beside_the_full_posterior(report):
+    cut = pp.cut_posterior(model=pp.bundled_path("hpv"), data=pp.hpv_data(), suspect="ncases")
+    assert "full posterior" not in report(cut, conflict=False).text
+    page, conflict = report(cut, params="eta"), cut.conflict()
+    slope = conflict.full.summary("eta[2]")["est"].item()
+    for part in f"p = {conflict.p_value:.2g}", f"{slope:.4f}", "Hausman, J. A.", "phi[9]":
+        assert part in page.text
+    assert {"cut", "full"} <= set(page.figure_texts)
+    data = pp.hpv_data() | {"overdispersion": 0}
+    alone = pp.cut_posterior(cut, model=pp.bundled_path("hpv_quasi"), data=data, draws=400)
+    assert "needs the joint program" in report(alone).text
+
+
+def test_a_power_scaled_posterior_names_its_powers(report, ising):
+    scaled = pp.power_scale(ising.fit, model=ising.model, data=ising.data, prior=1.25)
+    text = report(scaled).text
+    assert "same data, with the prior to the power 1.25 and the likelihood to the power 1." in text
+    assert "Power of the prior" in text
+    assert "updat" not in text
+
+
 def test_updated_results(report, ising):
     new = pp.ising_data(pp.bundled_data("ptsd")[:5])
     updated = pp.update_posterior(ising.fit, model=ising.model, new_data=new)

@@ -1,5 +1,5 @@
 // An ordinary joint program: no rate and no log_lik. z is trusted and w is suspect.
-// `form` picks how the two are tied together; test_suspect.py names the forms.
+// `form` picks how the two are tied together; cut_cases.py names the forms.
 data {
   int form;
   int n1;
@@ -13,7 +13,7 @@ transformed data {
   int has_theta = form >= 5 && form <= 7;
 }
 parameters {
-  array[form == 1] real mu;
+  array[form == 1 || form == 19] real mu;
   real phi;
   array[form == 1] real psi;
   array[has_eta] real eta;
@@ -37,6 +37,10 @@ model {
     phi ~ normal(mu[1], 0.8);
     psi[1] ~ normal(0, 0.3);
     z ~ normal(phi + psi[1], 2);
+  } else if (form == 19) {  // written out, with the scale that module two's prior has too
+    mu[1] ~ normal(0, 0.5);
+    target += -0.5 * square(phi / exp(mu[1])) - mu[1];
+    z ~ normal(phi, 2);
   } else {
     phi ~ std_normal();
     if (has_theta) {
@@ -93,6 +97,13 @@ model {
   } else if (form == 18) {  // a prior of both, beside one of each
     eta[1] ~ std_normal();
     eta[1] - phi ~ std_normal();
+    w ~ normal(eta[1], 1);
+  } else if (form == 19) {
+    target += -0.5 * square(eta[1] / exp(mu[1])) - mu[1];
+    w ~ normal(eta[1], 1);
+  } else if (form == 20) {  // a term that may be either's
+    target += -0.5 * square(eta[1] / exp(phi));
+    target += -phi;
     w ~ normal(eta[1], 1);
   }
 }

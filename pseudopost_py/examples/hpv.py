@@ -1,5 +1,6 @@
 """HPV prevalence and cervical cancer: the full, semi-modular and cut posteriors side by side."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -40,16 +41,15 @@ def hpv_cut(nu2: float = 1.0, seed: int = 1) -> ModularPosterior:
 
 def run(seed: int = 1) -> str:
     """Run the example and return its report."""
-    model, data = bundled_model("hpv"), hpv_data()
-    rate = learning_rate(model=model, data=data, fixed={"phi": data["nhpv"] / data["Npart"]})
-    cut = hpv_cut(seed=seed)
+    data = hpv_data()
+    case: dict[str, Any] = {"model": bundled_model("hpv"), "data": data, "suspect": "ncases"}
+    rate, cut = learning_rate(**case), cut_posterior(**case, seed=seed)
+    conflict = cut.conflict()
     posteriors = {
-        "full": semi_modular_posterior(model=model, data=data, gamma=1, seed=seed),
-        "semi-modular, gamma 0.1": semi_modular_posterior(
-            model=model, data=data, gamma=0.1, seed=seed
-        ),
+        "full": conflict.full,
+        "semi-modular, gamma 0.1": semi_modular_posterior(**case, gamma=0.1, seed=seed),
         "cut": cut,
-        f"cut, rate {rate:.4g}": hpv_cut(rate, seed),
+        f"cut, rate {rate:.4g}": cut_posterior(cut, **case, rate=rate, seed=seed),
     }
     shown = ["eta[1]", "eta[2]", "phi[9]"]
     rows = {label: each.table.set_index("param").loc[shown] for label, each in posteriors.items()}
@@ -60,5 +60,6 @@ def run(seed: int = 1) -> str:
         "lo and hi bound 90% intervals. In the full posterior module two drags phi[9] far from\n"
         f"what its survey says ({data['nhpv'][8]} of {data['Npart'][8]}), and the slope follows. "
         f"The cut stops that; {share:.0%} of its\nslope's variance comes from module one. "
-        f"The learning rate {rate:.4g} allows for the overdispersion."
+        f"The learning rate {rate:.4g} allows for the overdispersion.\n"
+        f"{fill(conflict.verdict, 100)}"
     )

@@ -9,7 +9,7 @@ from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.groups import Groupings, Groups
 from pseudopost_py.model.loss import Loss
 from pseudopost_py.model.model import Model, ObservedLike
-from pseudopost_py.model.partition import Partition
+from pseudopost_py.model.partition import ModulePartition
 from pseudopost_py.model.points import PointLike
 from pseudopost_py.model.sharing import Shared, SharedLike, shape_difference
 from pseudopost_py.stan.data import DataLike, as_data
@@ -26,9 +26,9 @@ __all__ = [
     "Loss",
     "Model",
     "ModelLike",
+    "ModulePartition",
     "NoGroups",
     "ObservedLike",
-    "Partition",
     "PointLike",
     "Program",
     "RejectedRow",

@@ -1,4 +1,4 @@
-"""`Partition`: a joint program as two modules, given the outcomes that are suspect."""
+"""`ModulePartition`: a joint program as two modules, given the outcomes that are suspect."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,7 +22,7 @@ from pseudopost_py.stan.target import Target, Term
 _COUPLED = {"simplex", "sum_to_zero_vector", "ordered", "positive_ordered"}
 
 
-class Partition:
+class ModulePartition:
     """Module one is the other outcomes, with the parameters φ that they need. The rest is η.
 
     `also` names parameters that module one is to fix whether it needs them or not.

@@ -31,25 +31,23 @@ def check_switched_on(program: Program, shared: Collection[str]) -> list[Finding
         return []  # Its terms are unknown, which does not hinder a cut.
     observed = model.reading.observed.names.difference(shared)
     data = observed | model.reading.containers.difference(shared)
+    # The data in a density of parameters, unless they are observed, only set a prior.
     sites = [
-        s
-        for s in model.rewrite.sites
-        if s.flow.data & (data if not s.left_parameters else observed)
+        s for s in model.rewrite.sites if s.flow.data & (observed if s.left_parameters else data)
     ]
-    running, eta = (
-        [s for s in sites if runs[s.number]],
-        set(program.parameters.variables) - {*shared},
-    )
-    informed = flow_of(running).parameters & eta
-    if not (idle := [s for s in sites if s.flow.parameters & eta - informed]):
+    running = flow_of(site for site in sites if runs[site.number])
+    eta = frozenset(program.parameters.variables).difference(shared)
+    uninformed = eta - running.parameters
+    idle = [site for site in sites if site.flow.parameters & uninformed]
+    if idle and uninformed == eta:
+        raise switched_off(model, idle)
+    # Another density of data that are in use is an alternative, and no module.
+    if not (idle := [site for site in idle if site.flow.data & data - running.data]):
         return []
     # A joint program's only outcome that runs is module one's, whatever else it informs.
     is_joint = not program.parameters.variables.keys().isdisjoint(shared)
-    outcomes = flow_of(running).values & observed
-    if not informed or (
-        is_joint and len(outcomes) == 1 and flow_of(idle).values & observed - outcomes
-    ):
+    if is_joint and len(running.values & observed) == 1 and flow_of(idle).values & observed:
         raise switched_off(model, idle)
-    names = listing(sorted(flow_of(idle).parameters & eta - informed))
+    names = listing(sorted(flow_of(idle).parameters & uninformed))
     text = f"No data inform {names}, since {model.quoted(idle)} is switched off."
     return [warning("switched_off", text, "If that is not meant, set its rate to 1.")]

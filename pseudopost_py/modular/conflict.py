@@ -10,7 +10,7 @@ import pandas as pd
 from pseudopost_py.draws import Draws, FitLike, InMemory, as_draws
 from pseudopost_py.errors import InputError, in_words, listing, option
 from pseudopost_py.findings import Finding, concerning, note, warn
-from pseudopost_py.model import DataLike, ModelLike, ObservedLike, Partition, SharedLike
+from pseudopost_py.model import DataLike, ModelLike, ModulePartition, ObservedLike, SharedLike
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.first_stage import power
 from pseudopost_py.modular.hausman import hausman
@@ -47,8 +47,9 @@ class ModuleConflict(Reportable):
     ----------
     p_value : float
         The chance of so large a shift if both modules, priors included, are right.
-    statistic, df : float
-        The χ² behind it, and its degrees of freedom.
+    statistic, df, blocks
+        The χ² behind it, and its degrees of freedom. A long φ is tested in blocks; they are then
+        those of the most significant, and `p_value` has Bonferroni's correction.
     table : pandas.DataFrame
         `param, cut_est, cut_se, full_est, full_se, shift, mcse_shift` for each shared quantity.
         `shift` is the full posterior's mean less the cut's, in the cut's standard deviations.
@@ -56,9 +57,10 @@ class ModuleConflict(Reportable):
         The full posterior.
     """
 
-    p_value: float
     statistic: float
     df: float
+    p_value: float
+    blocks: int
     shifts: InitVar[pd.DataFrame]
     full: Posterior
     suspect: tuple[str, ...]
@@ -80,7 +82,8 @@ class ModuleConflict(Reportable):
     @property
     def _test(self) -> str:
         p = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
-        return f"χ² = {self.statistic:.1f} on {self.df:.3g} df, {p}"
+        among = f" in the worst of {self.blocks} blocks" if self.blocks > 1 else ""
+        return f"χ² = {self.statistic:.1f} on {self.df:.3g} df{among}, {p}"
 
     @property
     def account(self) -> Account:
@@ -153,29 +156,33 @@ def module_conflict(
             first = power(Joint.of(two, None, options.new_sampler(2)), 0, options)
         else:
             first = upstream_stage(brought, two, replace(options, draws=None))
-            _check_is_module_one(two, first.draws)
+            _check_draws(two, first.draws, from_upstream=True)
         doubts = [each for each in first.findings if each.severity != "note"]
         result = _compare(two, first.draws, shown, doubts, options)
     warn(result.findings)
     return result
 
 
-def conflict_of_cut(two: ModuleTwo, cut: Posterior, options: Options) -> ModuleConflict:
+def conflict_of_cut(
+    two: ModuleTwo, cut: Posterior, options: Options, *, from_upstream: bool
+) -> ModuleConflict:
     """Return the conflict for a cut's own draws of φ. Raises `NoModuleOne` if there is none."""
-    if not two.partition:
-        if (partition := next(possible_partitions(two), None)) is None:
-            raise NoModuleOne("The conflict needs the joint program of both modules as `model`.")
-        two = ModuleTwo(two.program, Division(suspect=partition.suspect), partition)
-    assert two.partition is not None
-    _check_linked(two.partition)
-    _check_is_module_one(two, cut.sample)
     doubts = [f for f in cut.findings if f.severity != "note" and f.where == "Module one"]
-    return _compare(
-        two, cut.sample, list(two.partition.scalars), doubts, replace(options, draws=None)
-    )
+    refusal = NoModuleOne("The conflict needs the joint program of both modules as `model`.")
+    for partition in possible_partitions(two):
+        reading = two._replace(partition=partition)
+        try:
+            _check_linked(partition)
+            _check_draws(reading, cut.sample, from_upstream=from_upstream)
+        except NoModuleOne as error:
+            refusal = error
+        else:
+            shown = list(partition.scalars)
+            return _compare(reading, cut.sample, shown, doubts, replace(options, draws=None))
+    raise refusal
 
 
-def _check_linked(partition: Partition) -> None:
+def _check_linked(partition: ModulePartition) -> None:
     if not partition.linked.any():
         raise NoModuleOne(
             f"The likelihood of {listing(partition.suspect)} shares no parameter with module one, "
@@ -183,7 +190,7 @@ def _check_linked(partition: Partition) -> None:
         )
 
 
-def _shown(partition: Partition, params: Sequence[str]) -> list[str]:
+def _shown(partition: ModulePartition, params: Sequence[str]) -> list[str]:
     if not params:
         return list(partition.scalars)
     names = partition.model.program.names
@@ -206,11 +213,13 @@ def _points(two: ModuleTwo, draws: Draws) -> Floats:
     return u
 
 
-def _check_is_module_one(two: ModuleTwo, draws: Draws) -> None:
-    """Refuse draws of another module one, whose difference from the full fit is no feedback."""
+def _check_draws(two: ModuleTwo, draws: Draws, *, from_upstream: bool) -> None:
+    """Refuse too few draws, or another module one's, whose gap to the full fit is no feedback."""
     assert two.partition is not None
     if len(draws) < limits.FEWEST_FOR_CONFLICT:
         raise NoModuleOne(f"The conflict needs at least {limits.FEWEST_FOR_CONFLICT} draws of φ.")
+    if not from_upstream:
+        return
     u = _points(two, draws)[evenly(len(draws), min(len(draws), limits.MOST_FOR_STEIN))]
     if module_one_identities(two.partition, u, np.flatnonzero(two.partition.held)).fails():
         raise NoModuleOne(
@@ -240,7 +249,7 @@ def _compare(
     table["shift"] = (table["full_est"] - table["cut_est"]) / sd
     table["mcse_shift"] = np.hypot(*errors) / sd
     doubts = [*doubts, *(each for each in full.findings if each.severity != "note")]
-    result = ModuleConflict(test.p_value, *test[:2], table, full, two.partition.suspect, ())
+    result = ModuleConflict(*test, table, full, two.partition.suspect, ())
     result.findings = (note("conflict", result.verdict), *two.partition.findings(), *doubts)
     return result
 

@@ -23,9 +23,12 @@ from pseudopost_py.numerics.maps import correlation, covariance, matrix_function
 
 
 class Hausman(NamedTuple):
+    """With several `blocks` of coordinates, `statistic` and `df` are the most significant one's."""
+
     statistic: float
     df: float
     p_value: float
+    blocks: int = 1
 
 
 def hausman(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> Hausman:
@@ -37,7 +40,7 @@ def hausman(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> Hausm
     blocks = np.array_split(np.arange(cut.shape[1]), -(-cut.shape[1] // most))
     tests = [_chi_square(cut[:, at], full[:, at], cut_ess, full_ess) for at in blocks]
     least = min(tests, key=lambda each: each.p_value)
-    return least._replace(p_value=min(1.0, len(tests) * least.p_value))
+    return least._replace(p_value=min(1.0, len(tests) * least.p_value), blocks=len(tests))
 
 
 def _chi_square(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> Hausman:
@@ -58,7 +61,8 @@ def _chi_square(cut: Floats, full: Floats, cut_ess: float, full_ess: float) -> H
     # The eigenvalues of a sample covariance stray by up to 2 √(k / draws) (Marchenko–Pastur).
     floor = np.clip(2 * np.sqrt(size * noise), LEAST_INFORMATION, 1)
     variance = np.maximum(gained, floor) + noise
-    statistic = float((shift**2 / variance).sum())
+    # The inverse of a sample covariance is too large, by about draws / (draws − k).
+    statistic = float((shift**2 / variance).sum() * max(1 - size / cut_ess, 0))
     # A floored direction adds less than a whole degree of freedom; one is kept in reserve.
     df = float(min(size, 1 + ((gained + noise) / variance).sum()))
     return Hausman(statistic, df, float(chdtrc(df, statistic)))

@@ -80,9 +80,10 @@ def look_imputed(upstream: Draws, shared: Sequence[str]) -> bool:
 def pooling_findings(names: Sequence[str], values: Floats, groups: Ints) -> list[Finding]:
     """Say how much of the parameters' variance is due to the imputations, and if they are too few.
 
-    Pooled draws have variance W + (1 − 1/m) B, where Rubin's rule for m data sets has
-    W + (1 + 1/m) B.
+    `values` start with the parameters `names`. Pooled draws have variance W + (1 − 1/m) B, where
+    Rubin's rule for m data sets has W + (1 + 1/m) B.
     """
+    values = values[:, : len(names)]
     means, count = group_means(values, groups), int(groups.max()) + 1
     total = values.var(axis=0)
     shares = means.var(axis=0) / np.where(total > 0, total, np.inf)

@@ -8,7 +8,7 @@ import numpy as np
 from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.findings import Finding, concerning
-from pseudopost_py.model import Partition, Program, Term
+from pseudopost_py.model import ModulePartition, Program, Term
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.module_two import ModuleTwo
 from pseudopost_py.modular.rate import DataRate, Rate, SuspectRate
@@ -164,7 +164,7 @@ class Joint(NamedTuple):
             tuning = self._warm_chains(density, gamma, sampler)._replace(thin=limits.JOINT_THINNING)
             return sampler.sample(density, tuning, count, limits.JOINT_TIME)
 
-    def _fit_module_one(self, partition: Partition, count: int, sampler: Sampler) -> JointFit:
+    def _fit_module_one(self, partition: ModulePartition, count: int, sampler: Sampler) -> JointFit:
         """Fit it with η held, at a value that rules out no φ.
 
         The program's checks still run on what it computes from η, as on `real<lower=0> rate = phi

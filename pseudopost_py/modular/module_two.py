@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.draws import Draws
-from pseudopost_py.model import DataLike, Model, ModelLike, Partition, Program, load_program
+from pseudopost_py.model import DataLike, Model, ModelLike, ModulePartition, Program, load_program
 from pseudopost_py.model.model import POINTS
 from pseudopost_py.model.suspects import observed_with
 from pseudopost_py.modular.options import Division
@@ -24,7 +24,7 @@ class ModuleTwo(NamedTuple):
 
     program: Program
     division: Division
-    partition: Partition | None = None
+    partition: ModulePartition | None = None
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -65,7 +65,7 @@ def open_module_two(
             whole = Density.of(opened.program)
             opened.near(options.new_sampler(4).starts(whole, POINTS, jitter=0.1))
         yield ModuleTwo(
-            opened.program, division, Partition(opened, division.suspect, division.shared)
+            opened.program, division, ModulePartition(opened, division.suspect, division.shared)
         )
 
 

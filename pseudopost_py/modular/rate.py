@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.model import Partition, Program
+from pseudopost_py.model import ModulePartition, Program
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.sampling import Density
 
@@ -33,7 +33,7 @@ class Rate(ABC):
 class SuspectRate(Rate):
     """A weight on the terms of the suspect outcomes."""
 
-    partition: Partition
+    partition: ModulePartition
 
     def at(self, rows: Density, gamma: float) -> Density:
         return replace(rows, terms=[self.partition.joint(gamma * self.value)])

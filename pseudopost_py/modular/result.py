@@ -15,6 +15,7 @@ from pseudopost_py.findings import warn
 from pseudopost_py.model import Source
 from pseudopost_py.modular.conditionals import draw_conditionals
 from pseudopost_py.modular.conflict import ModuleConflict, conflict_of_cut
+from pseudopost_py.modular.module_one import FirstStage
 from pseudopost_py.modular.module_two import ModuleTwo, open_module_two
 from pseudopost_py.modular.options import Division, ModularOptions
 from pseudopost_py.modular.propagation import Propagation
@@ -45,13 +46,20 @@ class Recipe(NamedTuple):
     shared: tuple[str, ...]
     options: ModularOptions
     imputations: Draws | None
+    from_upstream: bool
 
     @classmethod
-    def of(
-        cls, two: ModuleTwo, shared: tuple[str, ...], options: ModularOptions, imputed: Draws | None
-    ) -> "Recipe":
-        program, kept = two.program, replace(options, executor=None)
-        return cls(program.source, program.data, program.seed, two.division, shared, kept, imputed)
+    def of(cls, two: ModuleTwo, first: FirstStage, options: ModularOptions) -> "Recipe":
+        return cls(
+            source=two.program.source,
+            data=two.program.data,
+            seed=two.program.seed,
+            division=two.division,
+            shared=two.shared_in(first.draws),
+            options=replace(options, executor=None),
+            imputations=first.draws if first.imputed else None,
+            from_upstream=first.is_upstream,
+        )
 
     def open(self) -> AbstractContextManager[ModuleTwo]:
         return open_module_two(self.source, self.data, self.seed, self.division, self.options)
@@ -83,7 +91,7 @@ class ModularPosterior(NestedPosterior):
             raise InputError("The conflict is measured from the cut. Use `module_conflict`.")
         options = self.recipe.options
         with options.working("Conflict"), self.recipe.open() as two:
-            return conflict_of_cut(two, self, options)
+            return conflict_of_cut(two, self, options, from_upstream=self.recipe.from_upstream)
 
     def propagation(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from pseudopost_py.draws import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.model import ObservedLike, Partition, Program
+from pseudopost_py.model import ModulePartition, ObservedLike, Program
 from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.model import outcome_names
 from pseudopost_py.model.pointwise import Pointwise
@@ -66,7 +66,7 @@ class Entries(Scored):
 
 
 @dataclass(frozen=True)
-class Terms(Scored):
+class OutcomeTerms(Scored):
     units: Pointwise
 
     def at_draws(self, draws: Draws, part: slice) -> Floats:
@@ -118,7 +118,9 @@ def find_scored(
         if (sites & model.runs).any():
             units = model.units_of(sites)
             places = sum(each.size for each in found) + np.arange(units.size)
-            found.append(Terms(bool(second), modules.rate.value if second else 1, places, units))
+            found.append(
+                OutcomeTerms(bool(second), modules.rate.value if second else 1, places, units)
+            )
     return found
 
 
@@ -149,7 +151,7 @@ def _move_with_loss(modules: Modules, columns: Ints) -> Bools:
     return moved
 
 
-def _by_terms(partition: Partition, variables: list[str], weight: float) -> list[Scored]:
+def _by_terms(partition: ModulePartition, variables: list[str], weight: float) -> list[Scored]:
     """Divide the entries so that each part is a multiple of a module's terms; none if that fails.
 
     The entries of one module come first, and those of the other follow.

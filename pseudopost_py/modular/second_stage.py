@@ -7,7 +7,7 @@ import numpy as np
 from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import check_choice, listing
 from pseudopost_py.findings import Finding, warning
-from pseudopost_py.model import Source
+from pseudopost_py.model import Program, Source
 from pseudopost_py.model.switched_off import check_switched_on
 from pseudopost_py.model.variables import written_variables
 from pseudopost_py.modular import diagnosis
@@ -40,54 +40,56 @@ def second_stage(
     two: ModuleTwo, first: FirstStage, options: ModularOptions, also_kept: Sequence[str] = ()
 ) -> ModularPosterior:
     """Draw η for each φ, from the untempered conditional."""
-    sampler, shared, rows = (
-        options.new_sampler(1),
-        two.shared_in(first.draws),
-        two.given(first.draws),
-    )
-    program, written = rows.program, rows.program.names
-    Names([*written, *first.draws.names]).select(options.named)
-    own = [name for name in options.named if variable_of(name) in written.variables]
-    wanted = [*program.parameters.variables, *own, *also_kept] if options.named else []
-    columns = kept_columns(program, wanted)
+    shared, rows = two.shared_in(first.draws), two.given(first.draws)
+    sampler, program = options.new_sampler(1), rows.program
+    columns = _columns(program, first.draws, options.named, also_kept)
     findings = two.partition.findings() if two.partition else check_switched_on(program, shared)
-    groups = evenly(len(rows), first.wanted or len(rows))
+    groups = evenly(len(rows), first.wanted or len(rows))  # The draw of φ behind each row.
     drawn = draw_repeatedly(rows, int(np.bincount(groups).max()), options.method, sampler)
     findings += [*first.findings, *_checks(two, first, rows, drawn)]
-    eta = drawn.eta[groups, np.arange(len(groups)) - np.searchsorted(groups, groups)]
-    each = rows.take(groups) if rows.size else Density.of(program)
-    values, failures = output(each, eta if rows.size else rows.fixed[groups], columns, sampler.rng)
+    values, failures = _output(rows, drawn.eta, groups, columns, sampler.rng)
     if first.imputed:
-        findings += pooling_findings(
-            program.parameters, values[:, : len(program.parameters)], groups
-        )
+        findings += pooling_findings(program.parameters, values, groups)
     found = {**drawn.diagnostics, **first.diagnostics, "methods": _shared_out(drawn, len(groups))}
     findings += [*diagnosis.what_ran(found), *failures, *drawn.findings]
-    phi = first.draws.take(_kept(first, options), groups)
-    names, values = _joined(two, written.take(columns), values, phi, shared)
+    phi, written = first.draws.take(_kept(first, options), groups), program.names.take(columns)
+    names, values = _joined(two, written, values, phi, shared)
     if first.imputed and NUMBER not in names.variables:
         names, values = Names([*names, NUMBER]), np.column_stack([values, groups + 1])
-    candidates = written.take(columns) if first.imputed else names
-    reported, left_out = reported_by_default(program, candidates, shared)
+    reported, left_out = reported_by_default(program, written if first.imputed else names, shared)
     hashed = hash_of_blocks("shared draws", listing(shared), [first.draws.values(shared)])
-    inputs = [hash_of("model", program.source), hash_of("data", two.program), hashed]
-    is_repeated = len(groups) > len(rows) > 1
+    lengths, coords = phi.chain_lengths, phi.coords
     return ModularPosterior(
-        sample=Draws(
-            names, InMemory(values), phi.chain_lengths, program.seed, None, first.origin, phi.coords
-        ),
+        sample=Draws(names, InMemory(values), lengths, program.seed, None, first.origin, coords),
         reported=options.named or reported,
         method=max(found["methods"], key=found["methods"].get) if rows.size else "mcmc",
         diagnostics=found,
         findings=(*findings, *([] if options.named else left_out)),
         title="Multiple imputation" if first.imputed else f"{first.origin.capitalize()} posterior",
         sentences=sentences(two.division, shared, found),
-        inputs=inputs,
+        inputs=[hash_of("model", program.source), hash_of("data", two.program), hashed],
         ci_level=options.ci_level,
         seed=options.seed,
-        repeats=Repeats(groups, first.chain_lengths) if is_repeated else None,
-        recipe=Recipe.of(two, shared, options, first.draws if first.imputed else None),
+        repeats=Repeats(groups, first.chain_lengths) if len(groups) > len(rows) > 1 else None,
+        recipe=Recipe.of(two, first, options),
     )
+
+
+def _columns(program: Program, first: Draws, params: list[str], also: Sequence[str]) -> Ints:
+    """Return the program's output that the result keeps, having checked `params`."""
+    Names([*program.names, *first.names]).select(params)
+    own = [name for name in params if variable_of(name) in program.names.variables]
+    return kept_columns(program, [*program.parameters.variables, *own, *also] if params else [])
+
+
+def _output(
+    rows: Density, eta: Floats, groups: Ints, columns: Ints, rng: np.random.Generator
+) -> tuple[Floats, list[Finding]]:
+    """Run the program's blocks at each φ of `groups`, with its draws of η in turn."""
+    if not rows.size:
+        return output(Density.of(rows.program), rows.fixed[groups], columns, rng)
+    turns = np.arange(len(groups)) - np.searchsorted(groups, groups)
+    return output(rows.take(groups), eta[groups, turns], columns, rng)
 
 
 def _checks(two: ModuleTwo, first: FirstStage, rows: Density, drawn: Drawn) -> list[Finding]:

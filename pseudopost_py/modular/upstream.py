@@ -14,9 +14,10 @@ import numpy as np
 
 from pseudopost_py.draws import Draws
 from pseudopost_py.draws.unconstrain import unconstrain_draws
-from pseudopost_py.errors import ComputationError, InputError, option
-from pseudopost_py.findings import Finding, note
-from pseudopost_py.model import Model, Partition, Term
+from pseudopost_py.errors import ComputationError, InputError, listing, option
+from pseudopost_py.findings import Finding, note, warning
+from pseudopost_py.model import Model, ModulePartition, Term
+from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.identity import comparable_lp, compare_lp
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.module_two import ModuleTwo
@@ -42,7 +43,7 @@ class Stein(NamedTuple):
 
 
 def refuse_by_saved_density(two: ModuleTwo, upstream: Draws) -> None:
-    """Refuse a fit whose `lp__` is this program's log density on these data."""
+    """Refuse a fit whose `lp__` is this program's log density, with module two in it."""
     if not _may_feed_back(two) or upstream.origin == "cut":
         return
     program, parameters = two.program, list(two.program.parameters.variables)
@@ -52,11 +53,22 @@ def refuse_by_saved_density(two: ModuleTwo, upstream: Draws) -> None:
     some = upstream.take([*parameters, "lp__"], rows)
     some = replace(some, stan_version=upstream.stan_version, origin=upstream.origin)
     try:
-        same = compare_lp(program, some, unconstrain_draws(program, some)) is not None
+        u = unconstrain_draws(program, some)
     except InputError:
         return
-    if same:
+    try:
+        compared = compare_lp(program, some, u)
+    except InputError:  # It may still be the full fit, at another learning rate.
+        lp, readings = some.values("lp__")[:, 0], possible_partitions(two)
+        compared = next(filter(None, (_rate_in(lp, each, u) for each in readings)), None)
+    if compared is not None:
         raise _full_fit("its `lp__` is the log density of both modules")
+
+
+def _rate_in(lp: Floats, partition: ModulePartition, u: Floats) -> float | None:
+    """Return the positive rate at which `lp` is the joint density, if there is one."""
+    off, on = (Density([partition.joint(rate)]).log_density(u) for rate in (0, 1))
+    return multiple(lp - off, on - off) if np.isfinite(on).all() else None
 
 
 def check_draws(two: ModuleTwo, rows: Density, eta: Floats) -> list[Finding]:
@@ -69,21 +81,31 @@ def check_draws(two: ModuleTwo, rows: Density, eta: Floats) -> list[Finding]:
     kept = evenly(len(rows), min(len(rows), limits.MOST_FOR_STEIN))
     u = whole_points(rows.take(kept), eta[kept])
     held = np.setdiff1d(np.arange(u.shape[1]), rows.coordinates)
+    if not (partitions := list(possible_partitions(two))):
+        return []
     term = two.partition.joint(two.division.weight) if two.partition else Term(two.program)
     joint = _stein([term], u, held)
-    if joint.fails() and not two.partition:
-        return []
-    partitions = [two.partition] if two.partition else list(possible_partitions(two))
     firsts = [module_one_identities(partition, u, held) for partition in partitions]
-    if not joint.fails() and firsts and all(first.fails(joint.error) for first in firsts):
+    if not joint.fails() and all(first.fails(joint.error) for first in firsts):
         raise _full_fit("its draws follow the density of both modules, and not module one's")
-    if not (two.partition and firsts[0].fails()):
+    found = [] if two.partition else _unshared(two, partitions)
+    if all(first.fails() for first in firsts):
+        text = (
+            "The upstream draws do not look like the posterior of this program's module one. That "
+            "is as it should be if they come from another model or other data."
+        )
+        found.append(note("other_module_one", text))
+    return found
+
+
+def _unshared(two: ModuleTwo, partitions: list[ModulePartition]) -> list[Finding]:
+    """Warn of a parameter that both modules involve under every reading, and `shared` omits."""
+    linked = (each.involvement.variables(each.linked) for each in partitions)
+    if not (omitted := sorted(frozenset.intersection(*linked).difference(two.shared))):
         return []
-    text = (
-        "The upstream draws are not the posterior of this program's module one. That is as it "
-        "should be only if they come from another model or other data."
-    )
-    return [note("other_module_one", text, f"Leave {option('upstream')} out to have it fitted.")]
+    text = f"Both modules involve {listing(omitted)}, which is not shared, so feedback reaches it."
+    advice = f"Add it to {option('shared')}, or name module two's outcomes in {option('suspect')}."
+    return [warning("not_shared", text, advice)]
 
 
 def whole_points(rows: Density, eta: Floats) -> Floats:
@@ -91,9 +113,11 @@ def whole_points(rows: Density, eta: Floats) -> Floats:
     return rows.whole(eta)[0] if rows.size else rows.fixed
 
 
-def possible_partitions(two: ModuleTwo) -> Iterator[Partition]:
+def possible_partitions(two: ModuleTwo) -> Iterator[ModulePartition]:
     """Yield the readings of a joint program in which module one has all the shared parameters."""
-    if not _may_feed_back(two):
+    if two.partition:
+        yield two.partition
+    if two.partition or not _may_feed_back(two):
         return
     with suppress(InputError, ComputationError):
         model = Model(two.program)
@@ -103,12 +127,12 @@ def possible_partitions(two: ModuleTwo) -> Iterator[Partition]:
         has_trusted = informing < set(model.outcomes)
         for suspect in [sorted(informing)] if has_trusted else [[n] for n in model.outcomes]:
             with suppress(InputError):
-                partition = Partition(model, suspect)
+                partition = ModulePartition(model, suspect)
                 if set(partition.shared).issuperset(two.shared):
                     yield partition
 
 
-def module_one_identities(partition: Partition, u: Floats, held: Ints) -> Stein:
+def module_one_identities(partition: ModulePartition, u: Floats, held: Ints) -> Stein:
     """Return module one's identities for the `held` coordinates of the points u."""
     found = _stein(partition.module_one, u, held, controlled=False)
     if not partition.auxiliary.any():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from modular.cut_cases import BIASED, assert_moments, biased, program
+from modular.cut_cases import BIASED, assert_moments, biased, joint, program
 
 import pseudopost_py as pp
 
@@ -24,6 +24,8 @@ def test_a_full_fit_is_known_by_its_lp_however_weak_the_feedback(form):
         pp.cut_posterior(fit, **case, **form)
     with pytest.raises(pp.InputError, match="full joint posterior"):
         pp.semi_modular_posterior(upstream=fit, gamma=0, **case, **form)
+    with pytest.raises(pp.InputError, match="full joint posterior: its `lp__`"):
+        pp.cut_posterior(fit, **biased(sigma_eta=20, nu2=0.3), **form)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -70,3 +72,10 @@ def test_a_bare_loss_alone_that_is_switched_off(hpv_phi):
     data = pp.hpv_data(0) | {"overdispersion": 0}
     with pytest.raises(pp.InputError, match="Module two is switched off"):
         pp.cut_posterior(hpv_phi, model=pp.bundled_path("hpv_quasi"), data=data)
+
+
+def test_a_parameter_of_both_modules_that_is_not_shared():
+    case = joint("hierarchy") | {"suspect": None}
+    upstream = {"psi": np.random.default_rng(0).normal(0, 0.3, (500, 1))}
+    with pytest.warns(pp.PseudopostWarning, match="Both modules involve phi, which is not shared"):
+        pp.cut_posterior(upstream, **case, shared="psi")

@@ -23,11 +23,12 @@ def biased(rng, sigma_eta=0.5, bias=0.0):
 
 
 def hpv(rng, tested=None, overdispersion=0.0):
-    """With `tested` women in each survey and any prevalence, or else as in the real data."""
+    """With `tested` women a survey, any prevalence and few cases; or else as in the real data."""
     data = pp.hpv_data()
     phi, slope = (1 + data["nhpv"]) / (2 + data["Npart"]), 14
     if tested:
         phi, slope, data["Npart"] = rng.uniform(size=13), 2, np.full(13, tested)
+        data["Npop"] = np.full(13, 30_000)
     log_rate = -1.7 + slope * phi + rng.normal(0, overdispersion, 13)
     data["nhpv"] = rng.binomial(data["Npart"], phi)
     data["ncases"] = rng.poisson(np.exp(log_rate) * data["Npop"] / 1000)
@@ -45,7 +46,7 @@ RIGHT = {
     "normal, with a bias of sd 0.5": biased,
     "normal, with a bias of sd 0.05": partial(biased, sigma_eta=0.05),
     "HPV, real sizes and prevalences": hpv,
-    "HPV, 10 women a survey": partial(hpv, tested=10),
+    "HPV, 10 women and about 15 cases": partial(hpv, tested=10),
     "12 groups' variances": groups,
 }
 WRONG = {

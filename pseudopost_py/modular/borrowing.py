@@ -3,6 +3,7 @@
 The weights correct for the difference, and each draw's own weights show whether it was too large.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pseudopost_py.modular.weighing import Weighed, enough_proposals
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.newton import Modes, chord_method
 from pseudopost_py.numerics.proposals import Proposal
+from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.sampling import Density
 
 
@@ -57,27 +59,36 @@ class Borrowing(NamedTuple):
         return found, Proposal(modes, np.ones((len(found), 1)))
 
 
+def lenders(anchors: Anchors, conditionals: Density) -> Iterator[Anchors]:
+    """Yield the survey's modes to borrow from, and then those at values of φ that lie closer."""
+    yield anchors
+    if len(conditionals) >= limits.DRAWS_PER_LENDER * limits.MORE_LENDERS:
+        more = conditionals.take(spread_out(conditionals.conditions, limits.MORE_LENDERS))
+        yield Anchors(more.conditions, anchors.modes_of(more))
+
+
 def try_borrowing(
-    anchors: Anchors,
     rows: Density,
     own: Modes,
     draws: Floats,
     normal: bool,
     rng: np.random.Generator,
+    anchors: Anchors,
 ) -> Borrowing | None:
     """Judge borrowing by the pilot's (rows, k, d) `draws`, whose modes are `own`.
 
     The pilot's rows are lenders themselves, so each borrows from its nearest other. Lenders were
     chosen far apart, so no later φ is further from one than that.
     """
-    lenders = np.flatnonzero(anchors.modes.found[:, 0])
+    usable = np.flatnonzero(anchors.modes.found[:, 0])
     offset = (draws.mean(axis=1) - own.point).mean(axis=0) * (not normal)
-    plan = Borrowing(anchors.phi[lenders], anchors.modes.take((lenders, 0 * lenders)), offset)
+    plan = Borrowing(anchors.phi[usable], anchors.modes.take((usable, 0 * usable)), offset)
     gaps = distances(rows.conditions, plan.phi)
     gaps[np.arange(len(rows)), gaps.argmin(axis=1)] = np.inf
     found, proposal = plan.propose(rows, gaps)
-    if len(found) < len(rows):
+    if len(found) < limits.SHARE_WITH_A_MODE * len(rows):
         return None
+    rows, draws = rows.take(found), draws[found]  # The others would get their own Hessians.
     weighed = Weighed.draw(rows, proposal, limits.PILOT_PROPOSALS, rng)
     count, bias = enough_proposals(weighed, Weighed.at(rows, proposal, draws))
     if bias[count] > limits.SMALL_BIAS:
@@ -88,3 +99,17 @@ def try_borrowing(
         bias=float(bias[count]),
         least_efficiency=float(weighed.efficiency().min()) / 2,
     )
+
+
+def cheapest(tried: Iterable[Borrowing | None], size: int, proposals: int) -> Borrowing | None:
+    """Return the best of `tried`, unless own Hessians, which need `proposals`, cost less.
+
+    The search ends at one that needs no more proposals than they do.
+    """
+    best, least = None, size + max(2 * proposals, limits.PROPOSALS[0])
+    for each in filter(None, tried):
+        if each.cost < least:
+            best, least = each, each.cost
+        if each.is_normal or each.proposals <= proposals:
+            break
+    return best

@@ -219,6 +219,9 @@ def semi_modular_path(
             if predict is not None:
                 raise
             scored, path.findings = [], (note("no_criterion", f"There is no criterion. {error}"),)
+        if scored:
+            parts = (f"{s.description} (module {('one', 'two')[s.in_module_two]})" for s in scored)
+            path.findings = (note("predicted", f"The criterion predicts {in_words(parts)}."),)
         kept = [name for units in scored for name in units.kept]
         for gamma in steps:
             posterior = second_stage(modules.two, modules.first_stage(gamma), options, kept)

@@ -1,12 +1,13 @@
 """Decide, from a survey of φ and a pilot, how η is to be drawn."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pseudopost_py.errors import ComputationError, option
 from pseudopost_py.modular import thresholds as limits
-from pseudopost_py.modular.borrowing import Borrowing, try_borrowing
+from pseudopost_py.modular.borrowing import Borrowing, cheapest, lenders, try_borrowing
 from pseudopost_py.modular.chains import ShortChains
 from pseudopost_py.modular.modes import Anchors, find_anchors
 from pseudopost_py.modular.pilot import pilot_from_modes, pilot_from_scratch
@@ -73,7 +74,7 @@ def make_plan(conditionals: Density, method: str, sampler: Sampler) -> Plan:
     anchors = find_anchors(survey, sampler) if searched else None
     with stage("Pilot"):
         if anchors and anchors.modes.found.any(axis=1).mean() > limits.SHARE_WITH_A_MODE:
-            return _with_modes(survey, anchors, method, sampler)
+            return _with_modes(conditionals, survey, anchors, method, sampler)
         count = np.clip(6000 // size, 3, limits.PILOT_ROWS)
         rows = survey.take(np.resize(np.arange(len(survey)), count))
         pilot = pilot_from_scratch(rows, searched, sampler)
@@ -92,7 +93,9 @@ def no_mode(method: str, where: str) -> ComputationError:
     )
 
 
-def _with_modes(survey: Density, anchors: Anchors, method: str, sampler: Sampler) -> Plan:
+def _with_modes(
+    conditionals: Density, survey: Density, anchors: Anchors, method: str, sampler: Sampler
+) -> Plan:
     found, rng = np.flatnonzero(anchors.modes.found.any(axis=1)), sampler.rng
     survey = survey.take(found)
     weighed = Weighed.draw(survey, Proposal.at(anchors.modes.take(found)), 32, rng)
@@ -114,10 +117,11 @@ def _with_modes(survey: Density, anchors: Anchors, method: str, sampler: Sampler
     borrowing, normal = None, first == "laplace"
     may_borrow = modes == 1 and mixed and len(survey) > 1 and rows.size >= limits.FEWEST_TO_BORROW
     if may_borrow and method != "laplace" and first != "mcmc":
-        borrowing = try_borrowing(anchors, rows, weighed.proposal.main, draws, normal, rng)
-    own_cost = rows.size + (limits.PROPOSALS[0] if normal else 2 * limits.PROPOSALS[enough])
+        judge = partial(try_borrowing, rows, weighed.proposal.main, draws, normal, rng)
+        tried = map(judge, lenders(anchors, conditionals))
+        borrowing = cheapest(tried, rows.size, 0 if normal else limits.PROPOSALS[enough])
     return Plan(
-        borrowing=borrowing if borrowing and borrowing.cost < own_cost else None,
+        borrowing=borrowing,
         method=first,
         escalate=method == "auto",
         chains=ShortChains.from_pilot(rows, pilot, stretch),

@@ -14,6 +14,7 @@ from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.model import outcome_names
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.model.suspects import sites_of
+from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.modular.semi_modular import Modules
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.sampling import Density
@@ -40,6 +41,10 @@ class Scored(ABC):
         """What a posterior must keep for `at_draws`."""
         return []
 
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
     @abstractmethod
     def at_draws(self, draws: Draws, part: slice) -> Floats:
         """Return the (units, draws) log densities of a `part` of the units."""
@@ -57,6 +62,10 @@ class Entries(Scored):
     def kept(self) -> list[str]:
         return list(self.names)
 
+    @property
+    def description(self) -> str:
+        return f"{self.size} entries of {listing(self.names.variables)}"
+
     def at_draws(self, draws: Draws, part: slice) -> Floats:
         return draws.values(self.names[part]).T
 
@@ -68,6 +77,10 @@ class Entries(Scored):
 @dataclass(frozen=True)
 class OutcomeTerms(Scored):
     units: Pointwise
+
+    @property
+    def description(self) -> str:
+        return self.units.description
 
     def at_draws(self, draws: Draws, part: slice) -> Floats:
         return self.units.at(unconstrain_draws(self.units.program, draws), part).T
@@ -109,18 +122,25 @@ def find_scored(
                 f"The entries of {listing(names)} do not add up to either module's likelihood, or "
                 "to each in turn. Name the outcomes to score in `predict` instead."
             )
-    model = partition.model
-    chosen = (
-        model.likelihood if predict is None else sites_of(model, outcome_names(predict, "predict"))
-    )
-    found = []
-    for second, sites in enumerate([chosen & partition.trusted, chosen & partition.loss]):
-        if (sites & model.runs).any():
-            units = model.units_of(sites)
-            places = sum(each.size for each in found) + np.arange(units.size)
-            found.append(
-                OutcomeTerms(bool(second), modules.rate.value if second else 1, places, units)
-            )
+    return _by_outcomes(partition, predict, modules.rate.value)
+
+
+def _by_outcomes(partition: ModulePartition, predict: ObservedLike, weight: float) -> list[Scored]:
+    """By default, a module whose likelihood has no units is left out."""
+    model, found, refusal = partition.model, list[Scored](), None
+    chosen = model.likelihood
+    if predict is not None:
+        chosen = sites_of(model, outcome_names(predict, "predict"))
+    for second, sites in (False, chosen & partition.trusted), (True, chosen & partition.loss):
+        try:
+            if (sites & model.runs).any():
+                units = model.units_of(sites)
+                places = sum(each.size for each in found) + np.arange(units.size)
+                found.append(OutcomeTerms(second, weight if second else 1, places, units))
+        except NoUnits as error:
+            refusal = error
+    if refusal and (predict is not None or not found):
+        raise refusal
     return found
 
 

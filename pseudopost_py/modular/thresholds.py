@@ -29,6 +29,9 @@ SMALL_BIAS = 2e-4  # for resampling: a tenth of that, since the bound on it is i
 PROPOSALS = (8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 256, 512)
 MOST_WORTHWHILE = 128  # proposals; beyond these NUTS is cheaper.
 FEWEST_TO_BORROW = 10  # parameters; a smaller Hessian costs less than the fewest proposals.
+# If the survey's values of φ are too far apart to borrow from, this many are tried, provided that
+# their own Hessians waste at most a tenth of the work.
+MORE_LENDERS, DRAWS_PER_LENDER = 128, 10
 # A method that the user chose is warned of past these errors: about a third of a 90% interval's two
 # tails for the normal, and a twentieth for resampling, whose error is all in the tails.
 VISIBLE_ERROR, VISIBLE_BIAS = 0.03, 0.005

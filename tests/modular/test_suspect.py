@@ -198,3 +198,14 @@ def test_upstream_needs_only_what_module_two_depends_on():
 def test_refusals(form, options, message):
     with pytest.raises(pp.InputError, match=message):
         pp.cut_posterior(**joint(form) | options)
+
+
+def test_the_path_says_what_it_predicts():
+    for case, said in (
+        (joint("flat prior"), "the rows of z (module one) and the rows of w (module two)"),
+        (joint("flat prior") | {"predict": "z"}, "the rows of z (module one)"),
+        (joint("flat prior", n1=1, z=[0.0]), "the rows of w (module two)"),
+        (biased() | {"suspect": "w"}, "50 entries of log_lik (module two)"),
+    ):
+        path = pp.semi_modular_path(**case, gammas=[0], draws=400)
+        assert path.notes[0] == f"The criterion predicts {said}."

@@ -92,15 +92,17 @@ class Closure:
         # Under a flat prior on φ, a difference or a ratio is the density of a parameter that is as
         # long and has no other term at all.
         lacking, sizes = others - self._with_a_density, self.involvement.coordinates
-        elsewhere = (self._lefts(s) for s in self._sites if s.statement is not site.statement)
-        is_arithmetic = [each.children[0].kind == "binary" for each in _densities(site)] == [True]
+        running = filter(self._runs, self._sites)
+        elsewhere = (self._lefts(s) for s in running if s.statement is not site.statement)
         alone = lacking and not lacking & frozenset().union(*elsewhere)
         is_as_long = sizes(lacking).sum() >= sizes(of_phi).sum()
-        return False if is_arithmetic and alone and is_as_long else None
+        return False if _is_of_a_function(site) and alone and is_as_long else None
 
     def _separates(self, site: Site) -> bool:
         """Say whether a site is a function of φ plus one of η, as `[a, b] ~ normal(0, 1)` is."""
-        if not _densities(site) or self.involvement.parameters([site]) - self._lefts(site):
+        lefts = self._lefts(site)
+        is_list = len(lefts) == 1 or (_densities(site) and not _is_of_a_function(site))
+        if not is_list or self.involvement.parameters([site]) - lefts:
             return False
         return not self._interacting(site, self.needed).any()
 
@@ -225,6 +227,12 @@ def _is_plain(site: Site) -> bool:
     """Say whether a site is a density of one parameter, or some of its elements, as declared."""
     roots = [each.children[0].root for each in _densities(site)]
     return bool(roots) and all(root and root.block == "parameters" for root in roots)
+
+
+def _is_of_a_function(site: Site) -> bool:
+    """Say whether a density's left side combines its parameters, and does not merely list them."""
+    lefts = [each.children[0] for each in _densities(site)]
+    return len(lefts) == 1 and (lefts[0].kind == "binary" or lefts[0].type.is_scalar)
 
 
 def _lacks_its_constant(site: Site) -> bool:

@@ -40,6 +40,7 @@ FORMS = [
     "joint prior",
     "both written out",
     "stray term",
+    "bias of a flat phi",
 ]
 
 

@@ -98,6 +98,12 @@ def test_two_written_out_priors_each_keep_their_own_constant():
     assert_moments(pp.cut_posterior(**joint("both written out")), "mu", mean, sd)
 
 
+def test_a_prior_on_a_difference_is_that_of_eta_when_phi_has_none():
+    post, phi = pp.cut_posterior(**joint("bias of a flat phi")), module_one(np.inf)
+    assert_moments(post, "phi", *phi)
+    assert_moments(post, "eta", *given_w(*phi, 0.25))
+
+
 def test_eta_follows_its_bounds():
     draws = pp.cut_posterior(**joint("bounds")).draws
     assert_mean(draws["below[1]"] / np.exp(draws["phi"]), 0.5)

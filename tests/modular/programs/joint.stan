@@ -41,6 +41,8 @@ model {
     mu[1] ~ normal(0, 0.5);
     target += -0.5 * square(phi / exp(mu[1])) - mu[1];
     z ~ normal(phi, 2);
+  } else if (form == 21) {  // a flat prior
+    z ~ normal(phi, 2);
   } else {
     phi ~ std_normal();
     if (has_theta) {
@@ -104,6 +106,10 @@ model {
   } else if (form == 20) {  // a term that may be either's
     target += -0.5 * square(eta[1] / exp(phi));
     target += -phi;
+    w ~ normal(eta[1], 1);
+  } else if (form == 21) {
+    real bias = eta[1] - phi;
+    bias ~ normal(0, 0.5);
     w ~ normal(eta[1], 1);
   }
 }

@@ -75,5 +75,5 @@ def _long_chains(rows: Density, keep: int, sampler: Sampler) -> Run | None:
     # Neighbours start from different chains, and a lone φ has them all.
     each = sampler.settings.chains or -(-len(warm.starts) // len(rows))
     starts = rows.feasible(np.resize(warm.starts, (each * len(rows), rows.size)), sampler.rng)
-    tuning = warm._replace(starts=starts, adapt_metric=True)
+    tuning = warm._replace(starts=starts, warmup=limits.WARMUP_FROM_CENTRE)
     return sampler.until_mixed(rows, tuning, max(FEWEST_ITERATIONS, -(-keep // each)))

@@ -53,6 +53,9 @@ MOST_EXTENSIONS = 2  # Each triples the chains' length.
 
 # Several draws for each φ -------------------------------------------------------------------------
 LONG_CHAIN = 40  # From this many draws a φ, a chain that can be judged by itself wastes little.
+# Warm-up iterations of such a chain. They find its step size and its bulk; it has the metric of a
+# central φ, and adapts its own only if it then mixes slowly.
+WARMUP_FROM_CENTRE = 60
 # Up to the first number, draws of data are taken for imputations and repeated. Up to the second
 # they are not judged as a chain, since Stan's limits on R-hat and the ESS presume 400 draws.
 FEW_IMPUTATIONS, MOST_IMPUTATIONS = 100, 400

@@ -106,3 +106,15 @@ def test_two_modes_are_weighed_and_not_left_to_a_chain():
 def test_bad_data_sets(sets, options, message):
     with pytest.raises(pp.InputError, match=message):
         pp.cut_posterior(sets, model=program("bias_alone"), data=COMMON, **options)
+
+
+def test_chains_forget_a_warm_up_at_a_data_set_that_is_far_off():
+    """The data sets differ by up to 100 sds in location, and by a factor of 50 in scale."""
+    rng = np.random.default_rng(0)
+    phi, scale = rng.normal(0, 10, 20), rng.lognormal(0, 1, 20)
+    sets = [shape_data(1, a, 3) | {"phi": value} for value, a in zip(phi, scale, strict=True)]
+    post = pp.cut_posterior(model=program("shapes"), data=sets)
+    scores = post.sample.values("x") / post.sample.values("a")
+    assert "long_chains" in codes(post)
+    assert_mean(scores, 0)
+    assert_mean(scores**2, 1)

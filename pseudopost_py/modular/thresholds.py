@@ -29,6 +29,9 @@ SMALL_BIAS = 2e-4  # for resampling: a tenth of that, since the bound on it is i
 PROPOSALS = (8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 256, 512)
 MOST_WORTHWHILE = 128  # proposals; beyond these NUTS is cheaper.
 FEWEST_TO_BORROW = 10  # parameters; a smaller Hessian costs less than the fewest proposals.
+# If the survey's values of φ are too far apart to borrow from, this many are tried, provided that
+# their own Hessians waste at most a tenth of the work.
+MORE_LENDERS, DRAWS_PER_LENDER = 128, 10
 # A method that the user chose is warned of past these errors: about a third of a 90% interval's two
 # tails for the normal, and a twentieth for resampling, whose error is all in the tails.
 VISIBLE_ERROR, VISIBLE_BIAS = 0.03, 0.005
@@ -50,6 +53,9 @@ MOST_EXTENSIONS = 2  # Each triples the chains' length.
 
 # Several draws for each φ -------------------------------------------------------------------------
 LONG_CHAIN = 40  # From this many draws a φ, a chain that can be judged by itself wastes little.
+# Warm-up iterations of such a chain. They find its step size and its bulk; it has the metric of a
+# central φ, and adapts its own only if it then mixes slowly.
+WARMUP_FROM_CENTRE = 60
 # Up to the first number, draws of data are taken for imputations and repeated. Up to the second
 # they are not judged as a chain, since Stan's limits on R-hat and the ESS presume 400 draws.
 FEW_IMPUTATIONS, MOST_IMPUTATIONS = 100, 400
@@ -95,9 +101,11 @@ LOO_VALUES = 1 << 23  # log densities at a time: 64 MB, of which smoothing makes
 # The conflict between the modules -----------------------------------------------------------------
 # The variance of a shift is at least this share of the cut's. A smaller one is the difference of
 # two nearly equal variances, and mostly their error.
-LEAST_INFORMATION = 0.1
+LEAST_INFORMATION = 0.2
 # Normal quantiles to which the cut's are mapped. Further out, 4000 draws leave under 25 in a tail.
 SCORE_KNOTS = (-2.5, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
+# A departure from normality within this many Monte Carlo errors would only add noise to the test.
+NOISE_ERRORS = 2
 DRAWS_PER_COORDINATE = 50  # With fewer effective ones, noise is over 0.4 of each eigenvalue.
 FEWEST_FOR_CONFLICT = 400  # draws, which give a shift to a tenth of an sd
 CONFLICT_LEVEL = 0.05  # The usual one; it only chooses the words.

@@ -221,7 +221,8 @@ def _check_draws(two: ModuleTwo, draws: Draws, *, from_upstream: bool) -> None:
     if not from_upstream:
         return
     u = _points(two, draws)[evenly(len(draws), min(len(draws), limits.MOST_FOR_STEIN))]
-    if module_one_identities(two.partition, u, np.flatnonzero(two.partition.held)).fails():
+    identities = module_one_identities(two.partition, u, np.flatnonzero(two.partition.held))
+    if identities.fails(limits.STEIN_ERRORS):
         raise NoModuleOne(
             "The upstream draws are not the posterior of this program's module one, so they cannot "
             "be compared with its full posterior.",

@@ -1,14 +1,12 @@
 """Are the draws that the user brought module one's, or those of the full joint posterior?
 
-Under any density the gradient g of its log has E[g] = 0 and E[g (u − ū)] = −1 (Stein's identities).
-Draws that satisfy them for the joint density, and not for module one's, came from the full fit.
-Draws that satisfy them for neither may be right, since module one may be another program.
+Draws that satisfy Stein's identities for the joint density, and not for module one's, came from the
+full fit. Draws that satisfy them for neither may be right: module one may be another program.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,24 +20,9 @@ from pseudopost_py.model.identity import comparable_lp, compare_lp
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.module_two import ModuleTwo
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.numerics.mcmc import evenly, mcse_mean
+from pseudopost_py.numerics.mcmc import evenly
+from pseudopost_py.numerics.stein import Stein
 from pseudopost_py.sampling import Density
-
-
-class Stein(NamedTuple):
-    """The means of Stein's identities, which should vanish, with their Monte Carlo errors."""
-
-    mean: Floats
-    error: Floats
-
-    @classmethod
-    def of(cls, slopes: Floats, phi: Floats) -> "Stein":
-        terms = np.hstack([slopes, 1 + slopes * (phi - phi.mean(axis=0))])
-        return cls(terms.mean(axis=0), mcse_mean(terms, [len(terms)]))
-
-    def fails(self, least_error: Floats | float = 0.0) -> bool:
-        allowed = limits.STEIN_ERRORS * np.maximum(self.error, least_error)
-        return bool((np.abs(self.mean) > allowed).any())
 
 
 def refuse_by_saved_density(two: ModuleTwo, upstream: Draws) -> None:
@@ -86,10 +69,13 @@ def check_draws(two: ModuleTwo, rows: Density, eta: Floats) -> list[Finding]:
     term = two.partition.joint(two.division.weight) if two.partition else Term(two.program)
     joint = _stein([term], u, held)
     firsts = [module_one_identities(partition, u, held) for partition in partitions]
-    if not joint.fails() and all(first.fails(joint.error) for first in firsts):
+    # Module one must miss by more than the joint density could have, unseen.
+    as_blunt = (first._replace(error=np.maximum(first.error, joint.error)) for first in firsts)
+    errors = limits.STEIN_ERRORS
+    if not joint.fails(errors) and all(first.fails(errors) for first in as_blunt):
         raise _full_fit("its draws follow the density of both modules, and not module one's")
     found = [] if two.partition else _unshared(two, partitions)
-    if all(first.fails() for first in firsts):
+    if all(first.fails(errors) for first in firsts):
         text = (
             "The upstream draws do not look like the posterior of this program's module one. That "
             "is as it should be if they come from another model or other data."

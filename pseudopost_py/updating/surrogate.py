@@ -14,7 +14,7 @@ from pseudopost_py.model import Factor, Model
 from pseudopost_py.model.levels import Levels
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import covariance, positive_part
-from pseudopost_py.numerics.mcmc import mcse_mean, spread_over
+from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.numerics.polynomial import (
     DEGREE,
     Polynomial,
@@ -23,6 +23,7 @@ from pseudopost_py.numerics.polynomial import (
     of_degrees,
     term_count,
 )
+from pseudopost_py.numerics.stein import Stein
 from pseudopost_py.sampling import Density, Weights
 from pseudopost_py.updating import thresholds as limits
 from pseudopost_py.updating.moments import Approximation, whitener
@@ -126,7 +127,7 @@ class Surrogate:
 
 
 def is_density_of(density: Density, u: Floats) -> bool:
-    """Test Stein's identities E[g] = 0 and E[(u − ū) g] = −1 on draws, coordinate by coordinate.
+    """Test Stein's identities on the draws u.
 
     An `lp__` from other software, or from before the draws were changed, may be another function.
     """
@@ -134,9 +135,8 @@ def is_density_of(density: Density, u: Floats) -> bool:
     slopes = density.slopes(u)
     if not np.isfinite(slopes).all():
         return False
-    terms = np.hstack([slopes / slopes.std(axis=0), 1 + (u - u.mean(axis=0)) * slopes])
-    allowed = limits.STEIN_SLACK + limits.CONTROL_ERRORS * mcse_mean(terms, [len(u)])
-    return bool((np.abs(terms.mean(axis=0)) < allowed).all())
+    scales = np.hstack([slopes.std(axis=0), np.ones(u.shape[1])])
+    return not Stein.of(slopes, u).fails(limits.CONTROL_ERRORS, limits.STEIN_SLACK * scales)
 
 
 def _tiers(levels: Levels, points: int) -> list[Ints]:

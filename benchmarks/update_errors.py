@@ -88,17 +88,19 @@ def wells():
 
 
 def chains(count=20):
-    """Five random batches, by `auto` with and without `lp__`, and through saved priors."""
+    """Five random batches, by `auto` with and without `lp__`, and through what can be saved."""
     study, found = Study.of("wells_interaction_model", "wells_data"), {}
     options = {"model": study.model, "progress": False}
     for seed in range(count):
         batches = pp.split_data(study.data, 5, size="N", seed=seed)
         fit = study.model.sample(batches[0], **QUIET)
         bare = as_draws(fit).frame(study.refit.parameters)
-        for route, result in {"fit": fit, "draws without lp__": bare, "saved priors": fit}.items():
+        routes = {"fit": fit, "draws without lp__": bare, "saved draws": fit, "saved priors": fit}
+        for route, result in routes.items():
             for seen, batch in pairwise(batches):
-                is_saved = route == "saved priors"
-                start = pp.fit_prior(result, data=seen, **options) if is_saved else result
+                start = as_draws(result) if route == "saved draws" else result
+                if route == "saved priors":
+                    start = pp.fit_prior(result, data=seen, **options)
                 result = pp.update_posterior(start, new_data=batch, **options)
             found[route, seed] = study.errors(result)
     table = pd.concat(found).eval("share = gap / stated")

@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from pseudopost_py.numerics.arrays import Floats
 
-# `with_variances` changes a variance by at most the first factor. It does not tell apart axes that
-# are so nearly parallel that it would take a change of 1 / √(the second) times their gap.
+# `with_variances` changes no variance by more than the first factor. It does not tell apart axes
+# that are so nearly parallel that it would take a change of 1 / √(the second) times their gap.
 _MOST_TOUCH, _LEAST_EFFECT = 4.0, 1e-3
 
 
@@ -53,20 +53,28 @@ def with_variances(matrix: Floats, axes: Floats, wanted: Floats) -> Floats:
     """Change a covariance as little as can be, relative to itself, so that aᵀ V a is as `wanted`.
 
     Scaling the axes one by one would instead ruin every well-determined combination of collinear
-    ones. Axes that want NaN, or far more than a touch, are left as they are.
+    ones. Axes that want NaN, or far more than a touch, are left as they are. Nearly parallel axes
+    that want different changes get a compromise, since to give each its own would change some
+    other combination's variance by far more, even to a negative one.
     """
     now = quadratic_forms(matrix, axes)
     touched = (wanted > now / _MOST_TOUCH) & (wanted < now * _MOST_TOUCH)
     if not touched.any():
         return matrix
     images = matrix @ axes[:, touched] / np.sqrt(now[touched])
-    effects = (axes[:, touched].T @ images / np.sqrt(now[touched])[:, None]) ** 2
-    values, vectors = np.linalg.eigh(effects)
-    kept = values > _LEAST_EFFECT
-    gaps = wanted[touched] / now[touched] - 1
-    amounts = vectors[:, kept] @ (gaps @ vectors[:, kept] / values[kept])
-    changed: Floats = matrix + (images * amounts) @ images.T
-    return changed
+    correlations = axes[:, touched].T @ images / np.sqrt(now[touched])[:, None]
+    values, vectors = np.linalg.eigh(correlations**2)
+    root = matrix_function(correlations, lambda each: np.sqrt(np.maximum(each, 0)))
+    gaps, least = wanted[touched] / now[touched] - 1, _LEAST_EFFECT
+    while (kept := values > least).any():
+        amounts = vectors[:, kept] @ (gaps @ vectors[:, kept] / values[kept])
+        # The extreme factors by which any combination's variance changes.
+        factors = 1 + np.linalg.eigvalsh((root * amounts) @ root)
+        if factors[0] > 1 / _MOST_TOUCH and factors[-1] < _MOST_TOUCH:
+            changed: Floats = matrix + (images * amounts) @ images.T
+            return changed
+        least = 2 * values[kept][0]
+    return matrix
 
 
 def whitened(points: Floats, centre: Floats, root: Floats) -> Floats:

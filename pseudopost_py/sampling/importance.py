@@ -20,7 +20,7 @@ from pseudopost_py.sampling.weights import Weights
 LogDensity = Callable[[Floats], Floats]
 
 
-class Corrected(NamedTuple):
+class Resampled(NamedTuple):
     """Draws that were resampled by `weights`, with their log density `lp`.
 
     `polynomial_error` is that of the polynomial which stood in for the density, if one did.
@@ -49,7 +49,7 @@ class Corrected(NamedTuple):
 
 def from_the_mode(
     log_density: LogDensity, centre: Floats, root: Floats, count: int, rng: np.random.Generator
-) -> Corrected | None:
+) -> Resampled | None:
     """Return `count` draws, or None unless weights can correct this normal approximation.
 
     `root @ root.T` is its covariance. `log_density` is called at most twice.
@@ -81,7 +81,7 @@ def from_the_mode(
         weights = Weights.of(values - proposal.log_density(z))
         if weights.trusted(count / 2):
             rows = weights.resample(count, rng)
-            return Corrected(centre + z[rows] @ root.T, values[rows], weights, error)
+            return Resampled(centre + z[rows] @ root.T, values[rows], weights, error)
     return None
 
 

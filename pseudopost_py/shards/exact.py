@@ -10,7 +10,7 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.student import Student
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Run, Sampler, Tuning, Weights
-from pseudopost_py.sampling.importance import Corrected, from_the_mode
+from pseudopost_py.sampling.importance import Resampled, from_the_mode
 from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.shards import thresholds as limits
 from pseudopost_py.updating.batch import Batch
@@ -21,13 +21,13 @@ from pseudopost_py.updating.surrogate import Surrogate
 class Refined(NamedTuple):
     """The exact draws, the `run` that proposed them, and a row of `trace` for each round."""
 
-    drawn: Corrected
+    drawn: Resampled
     run: Run
     trace: list[dict[str, float]]
 
 
 @dataclass
-class Correction:
+class ExactWeighting:
     """Makes `count` draws of the exact posterior. The first batch carries the prior."""
 
     batches: Sequence[Batch]
@@ -37,13 +37,13 @@ class Correction:
     def log_posterior(self, u: Floats) -> Floats:
         return self._total([(batch, shard == 0, u) for shard, batch in enumerate(self.batches)])
 
-    def of_the_mode(self, normal: Approximation) -> Corrected | None:
+    def of_the_mode(self, normal: Approximation) -> Resampled | None:
         """Weight proposals from Laplace's approximation, if they are good."""
         return from_the_mode(
             self.log_posterior, normal.mean, normal.root, self.count, self.sampler.rng
         )
 
-    def of_the_moments(self, normal: Approximation) -> Corrected | Weights:
+    def of_the_moments(self, normal: Approximation) -> Resampled | Weights:
         """Weight draws from a t with EP's moments. Weights that fail come back alone."""
         proposal, rng = Student(normal.mean, normal.root), self.sampler.rng
         u = proposal.draw(limits.PROPOSALS_PER_DRAW * self.count, rng)
@@ -52,7 +52,7 @@ class Correction:
         if not weights.trusted(limits.LEAST_ESS_SHARE * self.count):
             return weights
         rows = weights.resample(self.count, rng)
-        return Corrected(u[rows], values[rows], weights, None)
+        return Resampled(u[rows], values[rows], weights, None)
 
     def of_a_surrogate(self, start: Tuning, most: int) -> Refined | None:
         """Sample the first shard times a quadratic in place of the others, until weights mend that.
@@ -73,7 +73,7 @@ class Correction:
             trace.append({"iteration": iteration, "draws": len(u), "change": float(ratios.std())})
             if weights.trusted(len(u) / 2):
                 rows = weights.resample(self.count, sampler.rng)
-                return Refined(Corrected(u[rows], lp[rows], weights, None), run, trace)
+                return Refined(Resampled(u[rows], lp[rows], weights, None), run, trace)
             if (surrogate := Surrogate.of(first.shared.model, u, rest, quadratic=True)) is None:
                 break
             density, tuning = first.density(True, surrogate.factor), run.end

@@ -13,13 +13,13 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.progress import stage
 from pseudopost_py.results import Posterior
 from pseudopost_py.sampling import Sampler
-from pseudopost_py.sampling.importance import Corrected
+from pseudopost_py.sampling.importance import Resampled
 from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.sampling.thresholds import MOST_DENSE_METRIC
 from pseudopost_py.shards import combine as rules
 from pseudopost_py.shards import thresholds as limits
 from pseudopost_py.shards.ep import ExpectationPropagation, skewed_noise
-from pseudopost_py.shards.exact import Correction
+from pseudopost_py.shards.exact import ExactWeighting
 from pseudopost_py.shards.shard import Job, Natural, ShardFit, fit_shard
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import check_enough
@@ -44,7 +44,7 @@ class Passes:
         self.has_local = any(len(batch.shared.local) for batch in batches)
         self.report = report if self.has_local else None
         self.local: tuple[Posterior, ...] = ()
-        self.correction = Correction(batches, count, sampler)
+        self.weighting = ExactWeighting(batches, count, sampler)
         check_enough(count, len(self.shared.names))
 
     def in_one_pass(self, combine: str) -> Outcome:
@@ -85,7 +85,7 @@ class Passes:
             ep.run(partial(self._fit, by_mode=True), 0, 0, most)
         except ComputationError:  # Sampling will succeed, or else say what is wrong.
             return None
-        if not ep.converged or (drawn := self.correction.of_the_mode(ep.moments)) is None:
+        if not ep.converged or (drawn := self.weighting.of_the_mode(ep.moments)) is None:
             return None
         return self._with_disagreement(_traced(self._exact(drawn), ep.trace), fits, origin)
 
@@ -93,7 +93,7 @@ class Passes:
         """For shards of the same groups, whose effects and their sd are far from jointly normal."""
         count = max(limits.FIRST_DRAWS, DRAWS_PER_COORDINATE * len(self.labels))
         fits, origin = self._fit_separately(1.0, count, is_last=False)
-        if (refined := self.correction.of_a_surrogate(fits[0].end, most)) is None:
+        if (refined := self.weighting.of_a_surrogate(fits[0].end, most)) is None:
             return None
         outcome = _traced(self._exact(refined.drawn), refined.trace)
         outcome.diagnostics["divergences"] = refined.run.verdict.divergences
@@ -132,8 +132,8 @@ class Passes:
         return outcome
 
     def _by_importance_sampling(self, ep: ExpectationPropagation) -> Outcome:
-        found = self.correction.of_the_moments(ep.moments)
-        if isinstance(found, Corrected):
+        found = self.weighting.of_the_moments(ep.moments)
+        if isinstance(found, Resampled):
             return self._exact(found)
         outcome = self._from_moments(ep)
         text = (
@@ -145,7 +145,7 @@ class Passes:
         outcome.findings += [rough, found.described()]
         return outcome
 
-    def _exact(self, drawn: Corrected) -> Outcome:
+    def _exact(self, drawn: Resampled) -> Outcome:
         outcome = self._outcome("ep", drawn.u, [])
         outcome.lp = drawn.lp
         outcome.diagnostics |= drawn.weights.diagnostics | drawn.diagnostics

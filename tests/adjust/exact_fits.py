@@ -11,7 +11,7 @@ def linear_fit(X, y, w=None, known_sd=None, draws=4000, seed=0):
     best = inverse @ X.T @ (w * y)
     chi_square = rng.chisquare(w.sum() - len(best), (draws, 1))
     sigma = known_sd or np.sqrt(w @ (y - X @ best) ** 2 / chi_square)
-    beta = best + sigma * rng.multivariate_normal(0 * best, inverse, draws)
+    beta = best + sigma * rng.multivariate_normal(0 * best, inverse, draws, method="cholesky")
     log_lik = w * (-0.5 * ((y - beta @ X.T) / sigma) ** 2 - np.log(sigma))
     fit = {"beta": beta, "log_lik": log_lik, "lp__": log_lik.sum(axis=1)}
     return fit if known_sd else fit | {"sigma": sigma[:, 0]}

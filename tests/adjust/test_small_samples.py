@@ -97,14 +97,15 @@ def test_one_number_a_cluster_is_close_where_matrices_cannot_be_had(no_matrices)
     assert_allclose(rows.df, df, rtol=0.3)
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("matrices", [True, False])
-def test_fixed_effects_of_the_clusters_leave_the_slope_alone(matrices, request):
+def test_fixed_effects_of_the_clusters_leave_the_slope_alone(matrices, seed, request):
     if not matrices:
         request.getfixturevalue("no_matrices")
     design, y, ids = trial([15] * 20, treated=0)
     demeaned = [v - np.bincount(ids, v)[ids] / 15 for v in (design[:, 2], y)]
     se, df = corrected(demeaned[0][:, None], demeaned[1], ids, 1)
-    fit = linear_fit(np.column_stack([design[:, 2], np.eye(20)[ids]]), y)
+    fit = linear_fit(np.column_stack([design[:, 2], np.eye(20)[ids]]), y, seed=seed)
     with pytest.warns(pp.PseudopostWarning):
         rows = pp.adjust_pseudo_posterior(fit, "beta", dependence=pp.Cluster(ids))
     assert rows.flag[0] == "" and (rows.flag[1:] != "").all()

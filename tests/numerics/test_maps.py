@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.linalg import sqrtm
+from scipy.linalg import eigvalsh, sqrtm
 
-from pseudopost_py.numerics.maps import from_unbounded, principal_map, to_unbounded
+from pseudopost_py.numerics.maps import from_unbounded, principal_map, to_unbounded, with_variances
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -32,3 +32,17 @@ def test_bounded_scales():
     assert_allclose(from_unbounded(to_unbounded(values, bounds), bounds), values)
     on_edge = to_unbounded(np.array([[0.0], [0.2]]), np.array([[0], [np.inf]]))
     assert on_edge[0, 0] == pytest.approx(np.log(0.1))
+
+
+def test_variances_are_set_where_the_axes_are_distinct():
+    matrix, wanted = np.array([[4, 1, 0], [1, 1, 0.3], [0, 0.3, 2]]), np.array([5, 0.8, 2.1])
+    assert_allclose(np.diag(with_variances(matrix, np.eye(3), wanted)), wanted)
+
+
+@pytest.mark.parametrize("correlation", [0.9, 0.99, 0.999, 0.9999])
+def test_nearly_parallel_axes_never_make_a_variance_negative(correlation):
+    matrix = np.array([[1, correlation], [correlation, 1]])
+    changed = with_variances(matrix, np.eye(2), np.array([0.7, 1.6]))
+    factors = eigvalsh(changed, matrix)
+    assert 0.25 < factors[0] <= factors[1] < 4
+    assert ((np.diag(changed) > 0.7 - 1e-9) & (np.diag(changed) < 1.6 + 1e-9)).all()

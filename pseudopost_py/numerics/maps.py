@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from pseudopost_py.numerics.arrays import Floats
 
-# `with_variances` changes no variance by more than the first factor. It does not tell apart axes
-# that are so nearly parallel that it would take a change of 1 / √(the second) times their gap.
+# `with_variances` changes a variance by at most the first factor. It does not tell apart axes that
+# are so nearly parallel that it would take a change of 1 / √(the second) times their gap.
 _MOST_TOUCH, _LEAST_EFFECT = 4.0, 1e-3
 
 
@@ -54,8 +54,8 @@ def with_variances(matrix: Floats, axes: Floats, wanted: Floats) -> Floats:
 
     Scaling the axes one by one would instead ruin every well-determined combination of collinear
     ones. Axes that want NaN, or far more than a touch, are left as they are. Nearly parallel axes
-    that want different changes get a compromise, since to give each its own would change some
-    other combination's variance by far more, even to a negative one.
+    that want different changes get a compromise, where to give each its own would make the
+    variance of their difference negative.
     """
     now = quadratic_forms(matrix, axes)
     touched = (wanted > now / _MOST_TOUCH) & (wanted < now * _MOST_TOUCH)
@@ -68,9 +68,8 @@ def with_variances(matrix: Floats, axes: Floats, wanted: Floats) -> Floats:
     gaps, least = wanted[touched] / now[touched] - 1, _LEAST_EFFECT
     while (kept := values > least).any():
         amounts = vectors[:, kept] @ (gaps @ vectors[:, kept] / values[kept])
-        # The extreme factors by which any combination's variance changes.
-        factors = 1 + np.linalg.eigvalsh((root * amounts) @ root)
-        if factors[0] > 1 / _MOST_TOUCH and factors[-1] < _MOST_TOUCH:
+        # The eigenvalues are the extreme relative changes of any combination's variance.
+        if np.linalg.eigvalsh((root * amounts) @ root)[0] > -1:
             changed: Floats = matrix + (images * amounts) @ images.T
             return changed
         least = 2 * values[kept][0]

@@ -165,14 +165,16 @@ def test_one_modules_log_lik_gives_way_to_all_the_terms():
 )
 def test_brms_against_r(reference_data, tmp_path, name, key, dependence):
     folder = reference_data / "brms" / name
+    plain = reference_data / "brms" / name.removesuffix("_threads")  # It has the same density.
     given = {"model": folder / "model.stan", "data": folder / "data.json"}
-    fit = pp.compile_model(given["model"]).sample(str(given["data"]), output_dir=tmp_path, **QUIET)
+    fit = pp.compile_model(plain / "model.stan").sample(
+        str(plain / "data.json"), output_dir=tmp_path, **QUIET
+    )
     design = dependence(pd.read_csv(folder / "ids.csv"))
     rows = pp.adjust_pseudo_posterior(tmp_path, dependence=design, **MLE, **given).set_index(
         "param"
     )
-    reference = reference_data / "brms" / name.removesuffix("_threads") / "reference.json"
-    expected = list(json.loads(reference.read_text())["se"][key].values())
+    expected = list(json.loads((plain / "reference.json").read_text())["se"][key].values())
     names = ["b_Intercept", *(f"b[{k}]" for k in range(1, len(expected)))]
     assert_allclose(rows.se[names], expected, rtol=1e-3)
     assert "lprior" not in rows.index

@@ -10,6 +10,8 @@ from scipy import stats
 
 import pseudopost_py as pp
 from pseudopost_py.draws import as_draws
+from pseudopost_py.stan.cache import sampler
+from pseudopost_py.stan.source import read_source
 
 GLOBALS = ["mu", "tau", "beta"]
 ROWS = ["y", "count", "hit", "kind"]
@@ -31,13 +33,13 @@ def lean_model(name):
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / f"lean_{name}.stan"
         file.write_text("\n".join(line for line in lines if "log_lik =" not in line))
-        return pp.compile_model(file)
+        return sampler(read_source(file))
 
 
 def stan_fit(name, data, draws=4000, **options):
     options = {"seed": 1, "iter_warmup": 400, "show_progress": False} | options
-    sampler = lean_model(name) if name.endswith("logistic") else model(name)
-    return sampler.sample(data, chains=2, iter_sampling=draws // 2, **options)
+    chosen = lean_model(name) if name.endswith("logistic") else model(name)
+    return chosen.sample(data, chains=2, iter_sampling=draws // 2, **options)
 
 
 def conjugate_data(n, seed=0, shift=0.0, strength=6.0, power=1.0):

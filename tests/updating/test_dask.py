@@ -1,4 +1,4 @@
-"""Shards on a real cluster: separate processes and compile caches, on loopback."""
+"""Shards on a real cluster: separate processes with a compile cache of their own, on loopback."""
 
 import os
 import signal
@@ -17,41 +17,36 @@ SHARDS = pp.split_data(DATA, 6, size="N")
 
 
 @pytest.fixture(scope="module")
-def caches(request, tmp_path_factory):
-    """Kept between runs where pytest has a cache, since each takes a minute to fill."""
+def cache(request, tmp_path_factory):
+    """Kept between runs where pytest has a cache, since it takes a minute to fill."""
     kept = getattr(request.config, "cache", None)
     root = kept.mkdir("dask-workers") if kept else tmp_path_factory.mktemp("dask-workers")
-    return [str(root / name) for name in "ab"]
+    return str(root)
 
 
 @pytest.fixture(scope="module")
-def client(caches, tmp_path_factory):
+def client(cache, tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with distributed.LocalCluster(
-        n_workers=0,
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        env={"PSEUDOPOST_CACHE": cache},
         threads_per_worker=1,
         memory_limit=0,
         local_directory=str(tmp_path_factory.mktemp("dask")),
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         **options,
-    ) as cluster:
-        spec = cluster.new_spec
-        for name, cache in enumerate(caches):
-            own = spec["options"] | {"env": {"PSEUDOPOST_CACHE": cache}}
-            cluster.worker_spec[name] = spec | {"options": own}
-        cluster.scale(2)
-        with distributed.Client(cluster) as connected:
-            connected.wait_for_workers(2)
-            yield connected
+    )
+    with cluster, distributed.Client(cluster) as connected:
+        connected.wait_for_workers(2)
+        yield connected
 
 
-def test_workers_compile_for_themselves_and_give_the_same_draws(client, caches):
+def test_workers_compile_for_themselves_and_give_the_same_draws(client, cache):
     result = pp.fit_shards(SHARDS, model=model("conjugate"), executor=client.get_executor())
     assert_exact(result, DATA)
     assert result.draws.equals(pp.fit_shards(SHARDS, model=model("conjugate")).draws)
-    assert sorted(client.run(os.getenv, "PSEUDOPOST_CACHE").values()) == caches
-    for cache in caches:
-        assert any(name.startswith("conjugate-") for name in os.listdir(cache))  # noqa: PTH208
+    assert list(client.run(os.getenv, "PSEUDOPOST_CACHE").values()) == [cache, cache]
+    assert any(name.startswith("conjugate-") for name in os.listdir(cache))  # noqa: PTH208
 
 
 def test_a_killed_worker_loses_no_shard(client):

@@ -18,7 +18,7 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_the_example_runs_from_a_wheel_from_git_and_on_the_older_cmdstanpy(tmp_path):
+def test_the_example_runs_from_a_wheel_and_from_git(tmp_path):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info")
     )
@@ -34,5 +34,3 @@ def test_the_example_runs_from_a_wheel_from_git_and_on_the_older_cmdstanpy(tmp_p
         assert "sandwich.mle.score.quant" in table and "0.2495" in table
         written = set(library.glob("*/*/pseudopost_py/**/*")) - before
         assert before and all("__pycache__" in path.parts for path in written)
-    run(scripts / "pip", "install", "cmdstanpy~=1.3.0", cwd=tmp_path)
-    assert run(scripts / "pseudopost", "example", "ptsd", cwd=tmp_path) == table

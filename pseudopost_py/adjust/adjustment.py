@@ -293,7 +293,10 @@ class Adjustment:
             estimate = correction.estimate
             matrix = self.estimators.covariance(method) if estimate.in_coordinates else None
             loadings = loadings[:, columns]
-            return loadings.T @ (estimate.covariance if matrix is None else matrix) @ loadings
+            covariance: Floats = (
+                loadings.T @ (estimate.covariance if matrix is None else matrix) @ loadings
+            )
+            return covariance
         x = self.projection.working[:, columns]
         debias = not self.estimators.is_proxy(method)
         found = self.estimators.jackknife.covariance(x, correction.kernel, debias)

@@ -206,11 +206,13 @@ class Correction:
         self, replicates: Replicates, influence: Floats, loadings: Floats | None
     ) -> Floats:
         if loadings is not None:
-            return replicates.factors @ (self._shifts @ loadings) ** 2
+            variance: Floats = replicates.factors @ (self._shifts @ loadings) ** 2
+            return variance
         changes = self.leverages.scalars(_REPLICATES).leverage
-        return (
+        rough: Floats = (
             replicates.factors @ leverage.scalar_steps(changes, replicates.totals(influence)) ** 2
         )
+        return rough
 
     @cached_property
     def _shifts(self) -> Floats:
@@ -232,7 +234,10 @@ class Correction:
             return 0.0
         if kernel.replicates:
             shifts = self._shifts
-            return (shifts.T * kernel.replicates.factors) @ shifts - kernel.meat(influence)
+            refitted: Floats = (shifts.T * kernel.replicates.factors) @ shifts - kernel.meat(
+                influence
+            )
+            return refitted
         if kernel.kind == "cosines":
             return persistent_covariance(influence, int(kernel.df)) - kernel.meat(influence)
         if kernel.kind in ("lags", "survey") or self.keeps_se or not self.is_wanted:

@@ -78,7 +78,7 @@ class Estimators:
         self._covariances: dict[Method, Floats] = {}
 
     @cached_property
-    def default(self) -> "Estimators":
+    def default(self) -> Estimators:
         """The same with the default choices. Its IJ decides the flags of every method."""
         choices = replace(self.choices, ij_method="auto", correction="auto", keep_prior=False)
         if choices == self.choices:

@@ -204,7 +204,8 @@ class Evidence(ABC):
     def prior_curvature(self) -> Floats:
         """Return H₀ in the fit's frame from the draws alone, which is noisier than a Hessian."""
         (base, series), z = self._prior_terms[0], self.fit.z
-        return base * np.eye(z.shape[1]) - (z.T * series) @ z / len(z)
+        curvature: Floats = base * np.eye(z.shape[1]) - (z.T * series) @ z / len(z)
+        return curvature
 
     def prior_share(self, values: Floats) -> tuple[Floats, float]:
         """Return (C H₀ C)_kk / C_kk for each column of draws, and its Monte Carlo error."""

@@ -1,6 +1,6 @@
 """R pseudopost's single-estimator functions and covariance maps."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,6 @@ from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, principal_map
 from pseudopost_py.results import Params
-
-Table = TypeVar("Table", pd.DataFrame, Floats)
 
 
 def pl_ij(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
@@ -61,7 +59,7 @@ def pl_ofs(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior
     return adjusted_posterior(fit, params, estimator="ofs", **options)
 
 
-def adjust_posterior_draws(draws: Table, M: ArrayLike) -> Table:
+def adjust_posterior_draws[Table: (pd.DataFrame, Floats)](draws: Table, M: ArrayLike) -> Table:
     """Return mean + M (draw − mean) for each row of (draws, k) `draws`, an array or a DataFrame.
 
     Examples
@@ -78,7 +76,7 @@ def adjust_posterior_draws(draws: Table, M: ArrayLike) -> Table:
     return moved.reshape(np.shape(draws))
 
 
-def transform_to_target(draws: Table, target: ArrayLike) -> Table:
+def transform_to_target[Table: (pd.DataFrame, Floats)](draws: Table, target: ArrayLike) -> Table:
     """Map (draws, k) `draws` linearly, keeping their mean, so that their covariance is `target`.
 
     Examples

@@ -33,7 +33,8 @@ class Jackknife:
     @cached_property
     def _stein(self) -> Floats:
         """K = −Cov(z, g), which Stein's identity makes I in the limit."""
-        return -self.fit.z.T @ self._gradients / (len(self.fit.z) - 1)
+        stein: Floats = -self.fit.z.T @ self._gradients / (len(self.fit.z) - 1)
+        return stein
 
     @cached_property
     def obstacle(self) -> str:
@@ -130,7 +131,8 @@ def _noise(z: Floats, along: Floats, loadings: Floats) -> Floats:
 
     δψ is a mean over draws of z times `log_lik`, and `along` is `log_lik` times Wψ.
     """
-    return 2 * (z @ loadings) * (along @ loadings)
+    series: Floats = 2 * (z @ loadings) * (along @ loadings)
+    return series
 
 
 def explained_by(x: Floats, fitted: Floats, variance: Floats) -> Floats:

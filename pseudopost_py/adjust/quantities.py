@@ -74,7 +74,7 @@ class Quantities:
     def are_free(self) -> bool:
         """Whether all are parameters, with no constraint that ties scalars together."""
         assert self.program is not None and self.columns is not None
-        return len(self.program.parameters) == self.program.size > self.columns.max()
+        return len(self.program.parameters) == self.program.size > int(self.columns.max())
 
     @property
     def can_be_recomputed(self) -> bool:
@@ -101,7 +101,7 @@ class Quantities:
         functions: Functions,
         flags: Sequence[str],
         adjusted: Mapping[Hashable, tuple[Floats, Bools]],
-    ) -> "Quantities":
+    ) -> Quantities:
         """Return functions of these quantities, which have these `flags`.
 
         `adjusted` has sets of adjusted draws, and which of their columns were scaled alone.

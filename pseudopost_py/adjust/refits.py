@@ -1,6 +1,7 @@
 """Find the optimum again under each set of replicate weights, as R's survey package does."""
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.designs.kernel import Replicates
@@ -17,8 +18,6 @@ def refitted_shifts(sandwich: Sandwich, bread: str, replicates: Replicates) -> F
     That is the likelihood's maximum for the bread `hessian_mle`, and otherwise the posterior's
     mode. None if there is no smooth optimum, or the searches would cost more than sampling did.
     """
-    from scipy.optimize import minimize
-
     fit, changes = sandwich.fit, replicates.changes.T
     if not (fit.program and fit.units) or len(changes) * fit.program.size > limits.MOST_REFITTED:
         return None
@@ -46,4 +45,5 @@ def refitted_shifts(sandwich: Sandwich, bread: str, replicates: Replicates) -> F
         for shift, start, change in zip(shifts, first_order, changes, strict=True):
             shift[:] = minimize(objective, start, (change,), "BFGS", jac=True, tol=tolerance).x
             advance(1)
-    return shifts @ root.T
+    moved: Floats = shifts @ root.T
+    return moved

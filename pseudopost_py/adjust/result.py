@@ -209,7 +209,7 @@ class AdjustedPosterior(Result):
             deff=deff, effective_units=np.concatenate(units), flag=table["flag"]
         )
 
-    def derive(self, functions: Functions) -> "AdjustedPosterior":
+    def derive(self, functions: Functions) -> AdjustedPosterior:
         """Adjust functions of the quantities, by the same methods and with the same guards."""
         by_method = zip(*(rows.flags for rows in self._rows.values()), strict=True)
         adjusted = {

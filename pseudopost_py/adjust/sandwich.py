@@ -171,4 +171,5 @@ def refuse_random_effects(effects: Sequence[str]) -> None:
 
 def _bread_noise(z: Floats, meat_times_bread: Floats, loadings: Floats) -> Floats:
     """δ(C J C) = 2 δC J C, where δC is a mean over draws."""
-    return 2 * (z @ loadings) * (z @ (meat_times_bread @ loadings))
+    series: Floats = 2 * (z @ loadings) * (z @ (meat_times_bread @ loadings))
+    return series

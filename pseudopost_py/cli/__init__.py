@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from pseudopost_py.cli.parser import parse
 from pseudopost_py.errors import PseudopostError
+lazy from pseudopost_py.cli.commands import COMMANDS
+lazy from pseudopost_py.cli.console import Console
 
 MISTAKE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -32,12 +34,8 @@ def _run(argv: Sequence[str] | None) -> int:
         args = parse(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
-    from pseudopost_py.cli.console import Console
-
     with Console(args) as console:
         try:
-            from pseudopost_py.cli.commands import COMMANDS
-
             status, text = COMMANDS[args.command](args, console)
         except (PseudopostError, OSError) as error:
             console.say("error", str(error))

@@ -22,6 +22,10 @@ from pseudopost_py.results import Account, Posterior, Reportable
 from pseudopost_py.sampling.settings import NutsSettings
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.source import as_source
+lazy from pseudopost_py.adjust import methods
+lazy from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
+lazy from pseudopost_py.modular.second_stage import check_params
+lazy from pseudopost_py.updating.prior_file import to_json
 
 Done = tuple[int, str]
 
@@ -106,9 +110,6 @@ def check(args: Namespace, console: Console) -> Done:
 
 
 def adjust(args: Namespace, console: Console) -> Done:
-    from pseudopost_py.adjust import methods
-    from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
-
     valid: dict[str, Collection[str]] = {
         "estimator": methods.ESTIMATORS,
         "bread": methods.BREADS,
@@ -148,8 +149,6 @@ def _drawing(args: Namespace) -> dict[str, Any]:
 
 
 def cut(args: Namespace, console: Console) -> Done:
-    from pseudopost_py.modular.second_stage import check_params
-
     inputs = Inputs(args)
     options = _drawing(args) | given(args, "suspect", "observed")
     options["data"] = inputs.stan_data.get("data")
@@ -189,8 +188,6 @@ def update(args: Namespace, console: Console) -> Done:
         fit, outputs = _chains(args, inputs, console)
     result, saved = pp.update_posterior(fit, **options), {}
     if args.save_prior:
-        from pseudopost_py.updating.prior_file import to_json
-
         latest = options["all_data" if args.all_data else "new_data"]
         shape = given(args, "model", "observed", "shared", "family", "df")
         saved[args.save_prior] = to_json(pp.fit_prior(result, data=latest, **shape))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from pseudopost_py.adjust.designs import (
     HAC,
@@ -21,6 +22,7 @@ from pseudopost_py.draws.paths import find_chains
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.stan.csv_header import read_header
 from pseudopost_py.stan.data import as_data
+lazy from pseudopost_py.draws.from_files import from_files
 
 _DESIGNS = {
     "cluster": ("cluster", "no_small_sample"),
@@ -77,8 +79,6 @@ class Inputs:
         """Return the parameters in a JSON file, or in the last row of the optimiser's output."""
         if not path.lower().endswith((".csv", ".csv.gz")):
             return as_data(path)
-        from pseudopost_py.draws.from_files import from_files
-
         found = from_files([path], ("optimize", "table"))
         return {
             name: found.values(name)[-1].reshape(found.names.shape(name), order="F")
@@ -146,8 +146,6 @@ class Inputs:
         path, pattern = (source, "?*") if Path(source).is_file() else _split(source)
         if not path:
             return self.values(source)
-        import pandas as pd
-
         header = read_header(self.add(path, "design"))
         chosen = [at for at, name in enumerate(header.columns) if fnmatchcase(name, pattern)]
         if not chosen:

@@ -13,6 +13,7 @@ from pseudopost_py.errors import InputError, listing
 from pseudopost_py.files import write_atomically
 from pseudopost_py.report.tables import format_table
 from pseudopost_py.results import Reportable
+lazy from pseudopost_py.report.page import render_report
 
 FAILED = 1
 _SAVED = {"save_draws": ".csv", "save_prior": ".json"}
@@ -65,8 +66,6 @@ class Outputs:
     def _render(self, kind: str, result: Reportable) -> str:
         params = getattr(self.args, "params", None)
         if kind == "html":
-            from pseudopost_py.report.page import render_report
-
             return render_report(
                 result,
                 params=params,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from pseudopost_py.draws.table import Draws, HasDraws, InMemory
 from pseudopost_py.errors import InputError
 from pseudopost_py.stan.names import Names
 
-FitLike: TypeAlias = Any
+type FitLike = Any
 """What `as_draws` takes. ArviZ's types are optional, so a union cannot name them all."""
 
 _OTHER_FITS = {
@@ -75,33 +75,19 @@ def as_paths(given: Any) -> list[PathLike] | None:
     return None
 
 
-def csv_files(fit: Any) -> list[PathLike]:
-    """Return the files of a cmdstanpy fit; before 2.0 its `runset` has them."""
-    return list(fit.runset.csv_files if hasattr(fit, "runset") else fit.csv_files)
-
-
 def _from_cmdstanpy(fit: Any) -> Draws:
-    paths = csv_files(fit)
+    paths = list(fit.csv_files)
     if all(Path(path).is_file() for path in paths):
         return from_files(paths)
     try:
         values = np.array(fit.draws(concat_chains=True), dtype=float, order="C")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"The fit's files ({paths[0]}, ...) are gone and its draws were never loaded. Sample "
             "again, and keep the files with `output_dir=`."
         ) from None
-    settings = _settings(fit)
-    version = tuple(int(settings[f"stan_version_{part}"]) for part in ("major", "minor", "patch"))
+    settings = fit.config.model_dump()
+    version = tuple(int(settings[f"stan_{part}_version"]) for part in ("major", "minor", "patch"))
     lengths = (len(values) // fit.chains,) * fit.chains
-    seed = int(settings["seed"]) % 2**32
+    seed = int(settings["random"]["seed"]) % 2**32
     return Draws(Names(fit.column_names), InMemory(values), lengths, seed, version)
-
-
-def _settings(fit: Any) -> Mapping[str, Any]:
-    if hasattr(fit, "runset"):
-        return dict(fit.metadata.cmdstan_config)
-    config = fit.config.model_dump()
-    parts = "major", "minor", "patch"
-    version = {f"stan_version_{part}": config[f"stan_{part}_version"] for part in parts}
-    return version | {"seed": config["random"]["seed"]}

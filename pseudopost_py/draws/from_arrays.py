@@ -107,7 +107,7 @@ def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
     return replace(draws, is_table=True)
 
 
-def _as_numbers(column: "pd.Series[Any]", name: str, where: str) -> Floats:
+def _as_numbers(column: pd.Series[Any], name: str, where: str) -> Floats:
     """Convert a column that is not numeric. Chain labels, such as "a" and "b", are numbered."""
     if name not in layout.CHAIN:
         return real_array(column, f"{where}'s column `{name}`")

@@ -131,7 +131,7 @@ def _aligned(array: Any, posterior: Any, name: str) -> Any:
                     raise KeyError(dim)
                 array = array.sel({dim: posterior[dim].values})
         return array.transpose("chain", "draw", ...)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"`{name}` does not have the posterior's chains and draws. Compute it from this "
             "posterior, or drop it."

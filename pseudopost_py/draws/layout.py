@@ -51,7 +51,7 @@ def arrange_rows(labels: Mapping[str, Floats], count: int, where: Callable[[int]
     steps = [name for name in ITERATION if name in labels and not (labels[name] % 1 > 0).any()]
     counters = [name for name in COUNTER if name in labels and _counts_rows(labels[name])]
     for name in chains[:1] + steps[:1]:
-        for row in np.flatnonzero(labels[name] % 1 != 0)[:1]:
+        for row in np.flatnonzero(labels[name] % 1 != 0)[:1].tolist():
             raise InputError(
                 f"{where(row)}: `{name}` is {labels[name][row]}, but it labels the draws. Give "
                 "every row a whole number, or rename the column if it is a variable."
@@ -62,8 +62,8 @@ def arrange_rows(labels: Mapping[str, Floats], count: int, where: Callable[[int]
     order = np.lexsort((step, chain))
     for tie in np.flatnonzero((np.diff(chain[order]) == 0) & (np.diff(step[order]) == 0))[:1]:
         raise InputError(
-            f"{where(order[tie + 1])} has the same `{chains[0]}` and `{steps[0]}` as an earlier "
-            "row. Remove repeated draws, or give each chain its own number."
+            f"{where(int(order[tie + 1]))} has the same `{chains[0]}` and `{steps[0]}` as an "
+            "earlier row. Remove repeated draws, or give each chain its own number."
         )
     lengths = tuple(np.unique(chain, return_counts=True)[1].tolist())
     moved = (order != np.arange(count)).any()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.draws.convert import as_paths, csv_files
+from pseudopost_py.draws.convert import as_paths
 from pseudopost_py.draws.from_arrays import from_frame, real_array
 from pseudopost_py.draws.from_files import from_files
 from pseudopost_py.draws.table import Draws
@@ -27,7 +27,7 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
     `obj` is a (draws, units) or (chains, draws, units) array, a DataFrame, an xarray `DataArray`,
     a group or mapping that holds one array, table files, or standalone generated quantities.
     """
-    paths = csv_files(obj) if type(obj).__name__ == "CmdStanGQ" else as_paths(obj)
+    paths = list(obj.csv_files) if type(obj).__name__ == "CmdStanGQ" else as_paths(obj)
     if paths is not None:
         return _from_table(from_files(paths, ("table", "generate_quantities", "sample")), draws)
     if isinstance(obj, pd.DataFrame):

@@ -94,7 +94,7 @@ class Draws:
         columns = self.names.select(wanted)
         return pd.DataFrame(self.store.columns(columns), columns=list(self.names.take(columns)))
 
-    def take(self, variables: Sequence[str], rows: Ints) -> "Draws":
+    def take(self, variables: Sequence[str], rows: Ints) -> Draws:
         """Return some variables at `rows`, which are in order, so that each stays in its chain."""
         columns = self.names.select(variables)
         lengths = np.diff(np.searchsorted(rows, np.cumsum([0, *self.chain_lengths])))

@@ -155,7 +155,7 @@ def _grid(
         columns = np.array([elements[index] for index in product(*along)])
         return axes, columns.reshape([len(axis) for axis in along])
     spelt = [dict(zip(axis.indices, map(str, axis.labels), strict=True)) for axis in axes]
-    joined = [",".join(map(dict.__getitem__, spelt, index)) for index in elements]
+    joined = [",".join(map(dict.__getitem__, spelt, index, strict=True)) for index in elements]
     axis = _Axis(f"{name}_element", np.array(joined), [",".join(index) for index in elements])
     return [axis], np.array(list(elements.values()))
 

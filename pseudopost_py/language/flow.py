@@ -51,24 +51,24 @@ class Flow(NamedTuple):
     counts: NameSet = frozenset()
     extents: NameSet = frozenset()
     positions: NameSet = frozenset()
-    densities: frozenset["Node"] = frozenset()
+    densities: frozenset[Node] = frozenset()
     summed: bool = False
     random: bool = False
 
-    def __or__(self, other: "Flow") -> "Flow":
-        return Flow._make(map(or_, self, other))
+    def __or__(self, other: Flow) -> Flow:
+        return Flow._make(map(or_, self, other, strict=True))
 
     @property
     def unpooled(self) -> NameSet:
         """The data among `values`, less those that enter only by a summary such as `mean(x)`."""
         return self.elementwise | (self.values - self.summaries)
 
-    def indirect(self) -> "Flow":
+    def indirect(self) -> Flow:
         """Return what passes on when this value is an index, a size or a condition."""
         kept = Flow(self.parameters, self.data, summaries=self.summaries, random=self.random)
         return kept._replace(extents=self.extents | self.counts)
 
-    def pooled(self) -> "Flow":
+    def pooled(self) -> Flow:
         """Return what passes on when the elements of this value are combined."""
         none: NameSet = frozenset()
         return self._replace(

@@ -16,7 +16,7 @@ class Type(NamedTuple):
 
     base: str
     dims: int = 0
-    slots: tuple["Type", ...] = ()
+    slots: tuple[Type, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -59,16 +59,16 @@ class Node:
     """
 
     kind: str
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     name: str = ""
     line: int = 0
     span: tuple[int, int] = (0, 0)
     type: Type = UNKNOWN
-    variable: "Variable | None" = None
-    body: "Node | None" = None
+    variable: Variable | None = None
+    body: Node | None = None
     flow: Flow = field(default_factory=Flow)
 
-    def walk(self, *, into_calls: bool = False) -> Iterator["Node"]:
+    def walk(self, *, into_calls: bool = False) -> Iterator[Node]:
         """Yield this node and all below it, in the order of the text."""
         pending = [self]
         while pending:
@@ -76,7 +76,7 @@ class Node:
             pending += [node.body] if into_calls and node.body else []
             pending += reversed(node.children)
 
-    def copy(self) -> "Node":
+    def copy(self) -> Node:
         """Return a copy of the subtree without its types, variables, bodies and flows."""
         return Node(self.kind, [c.copy() for c in self.children], self.name, self.line, self.span)
 
@@ -84,11 +84,11 @@ class Node:
         """Say whether this is a call of a function whose name has one of the suffixes."""
         return self.kind == "call" and self.name.endswith(suffixes)
 
-    def find(self, *kinds: str) -> list["Node"]:
+    def find(self, *kinds: str) -> list[Node]:
         """Return the nodes of these kinds, among this one and those below it."""
         return [node for node in self.walk() if node.kind in kinds]
 
-    def mentions(self, variable: "Variable") -> bool:
+    def mentions(self, variable: Variable) -> bool:
         return any(node.variable is variable for node in self.walk())
 
     @property
@@ -102,7 +102,7 @@ class Node:
         return any(node.calls("_lp", "_rng", "_jacobian") for node in self.walk())
 
     @property
-    def root(self) -> "Variable | None":
+    def root(self) -> Variable | None:
         """The variable that this is, or is a part of: `x` for `x[i, j].2`."""
         return self.children[0].root if self.kind in ("index", "slot") else self.variable
 

@@ -13,6 +13,7 @@ from pseudopost_py.language.resolving import resolve
 from pseudopost_py.language.rewrite import Rewrite, rewrite
 from pseudopost_py.stan.cache import stanc_info
 from pseudopost_py.stan.source import Source
+lazy from pseudopost_py.language.parsing import parse
 
 # A generated program may add up thousands of predictors in one expression, which is a tree as deep.
 _DEEPEST = 50_000
@@ -43,8 +44,6 @@ class Reading:
     """
 
     def __init__(self, source: Source, observed: tuple[str, ...] | None) -> None:
-        from pseudopost_py.language.parsing import parse  # Fits without a program need no Lark.
-
         stanc_info(source)  # Stan's own message is the better one for a faulty program.
         self.source, self.named = source, observed is not None
         with deep_recursion():

@@ -19,7 +19,7 @@ from pseudopost_py.numerics.arrays import Floats, Ints
 Step = Callable[["Replay"], object]
 Reader = Callable[["Replay"], Provenance]
 
-RETURNED = object()
+RETURNED = sentinel("RETURNED")
 """What the step of a `return` statement returns, to end the replay of its function."""
 
 

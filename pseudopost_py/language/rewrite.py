@@ -103,7 +103,7 @@ class Rewrite:
         return weights
 
 
-def rewrite(reading: "Reading", *, fine: bool) -> Rewrite:
+def rewrite(reading: Reading, *, fine: bool) -> Rewrite:
     """Split a program into single terms whose outcomes are traced or, unless `fine`, summands."""
     source, blocks = reading.source, reading.blocks
     observed = (each for name, each in reading.variables.items() if name in reading.observed.names)

@@ -54,7 +54,7 @@ class Route(NamedTuple):
     padded: bool = False
     returns: Literal["terms", "provenance", "value"] = "value"
 
-    def within_function(self) -> "Route":
+    def within_function(self) -> Route:
         """Return the route as a function that takes `ROUTE_ARGUMENTS` sees it."""
         return self._replace(element="pseudopost_element", factor="pseudopost_factor")
 

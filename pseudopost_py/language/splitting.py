@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Splitter:
     """Writes the Stan that sends the terms of one `statement` along a route."""
 
-    def __init__(self, rewriter: "Rewriter", statement: Node) -> None:
+    def __init__(self, rewriter: Rewriter, statement: Node) -> None:
         self.rewriter, self.statement, self.line = rewriter, statement, statement.line
 
     def split(self, node: Node, route: Route) -> list[Line]:

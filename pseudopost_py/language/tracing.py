@@ -41,7 +41,7 @@ class Probe:
     The log is sequential, so readers must be called in the order in which they were made.
     """
 
-    def __init__(self, rewriter: "Rewriter", line: int) -> None:
+    def __init__(self, rewriter: Rewriter, line: int) -> None:
         self.rewriter, self.line, self.number = rewriter, line, len(rewriter.steps)
         rewriter.steps.append(nothing)
         self._lines: list[Line] = []

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.model import thresholds as limits
@@ -16,9 +16,6 @@ from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.sparsity import sparsity
 from pseudopost_py.stan.program import Fold
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 NO_SITE = -1
 
@@ -45,8 +42,6 @@ class AllTerms:
     """
 
     def __init__(self, model: Model, units: Pointwise, effects: Collection[str]) -> None:
-        from scipy.sparse import csr_array
-
         self.model, self.program, likelihood = model, model.program, model.likelihood
         derived = _derived_like(model, units)
         split = ~likelihood | bool(derived)
@@ -68,7 +63,7 @@ class AllTerms:
             (share, (unit.astype(int), term)), (units.size, len(self.site))
         )
 
-    def moved_by(self, name: str) -> "csr_array | None":
+    def moved_by(self, name: str) -> csr_array | None:
         """Return which terms depend on which unconstrained elements of a parameter.
 
         None if a term depends on many, as each row does on a spline's coefficients.
@@ -94,13 +89,13 @@ class AllTerms:
         listed = self._listed_sums(u, np.c_[each, each, np.ones(self._listed)], self._listed)
         return _defined(np.hstack([listed, self._others(u, self._values)]))
 
-    def summing(self, shares: "csr_array") -> Callable[[Floats], Floats]:
+    def summing(self, shares: csr_array) -> Callable[[Floats], Floats]:
         """Return the function that gives the sums of terms by these (sums, terms) shares."""
         listed = shares[:, : self._listed].tocoo()
         triples = np.c_[listed.col, listed.row, listed.data]
         return partial(self._sums, triples, shares[:, self._listed :])
 
-    def _sums(self, triples: Floats, of_others: "csr_array", u: Floats) -> Floats:
+    def _sums(self, triples: Floats, of_others: csr_array, u: Floats) -> Floats:
         sums = self._listed_sums(u, triples, of_others.shape[0])
         if of_others.nnz:
             sums += (of_others @ self._others(u, self._log_widths).T).T

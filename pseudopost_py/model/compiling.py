@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import StanError
 from pseudopost_py.language.reading import Reading, read
@@ -13,9 +15,6 @@ from pseudopost_py.stan.cache import Executable, build, sampler
 from pseudopost_py.stan.data import DataLike, as_data
 from pseudopost_py.stan.program import WEIGHTS, Program
 from pseudopost_py.stan.source import ModelLike, as_source, read_source
-
-if TYPE_CHECKING:
-    from cmdstanpy import CmdStanModel
 
 R_CONVENTIONS = {"use_priors": 1, "magnitude_adj": 1}
 """Data that programs written for R pseudopost declare, and their values when `data` has none."""
@@ -29,7 +28,7 @@ def compile_model(
     cpp_options: Mapping[str, Any] | None = None,
     user_header: str | os.PathLike[str] | None = None,
     progress: bool = True,
-) -> "CmdStanModel":
+) -> CmdStanModel:
     """Compile a Stan program into the cache, or fetch it from there.
 
     The model samples the program exactly as it is written. The evaluator, which the other
@@ -90,7 +89,7 @@ def load_program(
 
 def cmdstan_sampler(
     program: Program, weights: Floats | None = None
-) -> tuple["CmdStanModel", dict[str, Any]]:
+) -> tuple[CmdStanModel, dict[str, Any]]:
     """Return a program and its data for cmdstanpy: as written, or with `weights` on its sites."""
     if weights is None:
         return sampler(program.source), program.data

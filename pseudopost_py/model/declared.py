@@ -56,7 +56,7 @@ def _coefficients(columns: Floats, total: Floats) -> Floats:
     return fitted / spread
 
 
-def held_by_log_lik(model: "Model", certain: Bools, doubtful: Bools) -> Bools:
+def held_by_log_lik(model: Model, certain: Bools, doubtful: Bools) -> Bools:
     """Return the `doubtful` sites that `log_lik` includes, by regressing its sum on theirs."""
     assert model.declared_total is not None
     totals = model.totals
@@ -67,7 +67,7 @@ def held_by_log_lik(model: "Model", certain: Bools, doubtful: Bools) -> Bools:
     return settled
 
 
-def agreement(model: "Model", total: Floats) -> Agreement:
+def agreement(model: Model, total: Floats) -> Agreement:
     """Relate a `log_lik`, whose sum at the model's points is `total`, to the likelihood.
 
     Refuses one that differs in any but the ways that docs/programs.md lists.
@@ -84,7 +84,7 @@ def agreement(model: "Model", total: Floats) -> Agreement:
     raise _refusal(model, total)
 
 
-def _module_of(model: "Model", name: str) -> Bools:
+def _module_of(model: Model, name: str) -> Bools:
     """Return the likelihood's sites in the statements whose outcomes the variable `name` uses."""
     used, sites = model.reading.variables[name].flow.data, model.rewrite.sites
     likelihood = model.roles[0]
@@ -92,7 +92,7 @@ def _module_of(model: "Model", name: str) -> Bools:
     return likelihood & [site.statement in own for site in sites]
 
 
-def _left_out(model: "Model") -> list[str]:
+def _left_out(model: Model) -> list[str]:
     """Name the data whose values the likelihood uses, and `log_lik` does not."""
     if model.declared is None:
         return []
@@ -100,7 +100,7 @@ def _left_out(model: "Model") -> list[str]:
     return sorted(model.flow(model.likelihood).values - used)
 
 
-def _by_group(model: "Model") -> Agreement | None:
+def _by_group(model: Model) -> Agreement | None:
     """Recognise a `log_lik` that has integrated random effects out, or includes their density.
 
     When only the effects vary, the first kind is constant and the second follows the joint density.
@@ -135,7 +135,7 @@ def _by_group(model: "Model") -> Agreement | None:
     return Agreement(None, scale or 1.0, False, tuple(integrated), () if scale else tuple(factors))
 
 
-def _refusal(model: "Model", total: Floats) -> InputError:
+def _refusal(model: Model, total: Floats) -> InputError:
     """Name the statements that `log_lik` gives another weight than the rest of the likelihood."""
     sites, count = model.sites(model.runs), model.declared.size if model.declared else 0
     left_out = {

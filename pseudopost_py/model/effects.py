@@ -33,7 +33,7 @@ _JOINS = ("append_row", "append_col", "append_array")
 class Effects:
     """Finds the random effects. `sizes` has each parameter's number of unconstrained scalars."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         columns = model.program.layout.unconstrained.variables
         self.sizes = {name: len(places) for name, places in columns.items()}

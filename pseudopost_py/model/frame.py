@@ -31,7 +31,7 @@ class Frame(NamedTuple):
     basis: Floats
 
     @classmethod
-    def along(cls, centre: Floats, scales: Floats, free: Ints | None = None) -> "Frame":
+    def along(cls, centre: Floats, scales: Floats, free: Ints | None = None) -> Frame:
         """Return the frame of the `free` axes (default: all), with a scale for each."""
         free = np.arange(len(centre)) if free is None else free
         check_dense(len(free))
@@ -44,7 +44,8 @@ class Frame(NamedTuple):
         return np.zeros(self.basis.shape[1])
 
     def unconstrained(self, z: Floats) -> Floats:
-        return self.centre + z @ self.basis.T
+        u: Floats = self.centre + z @ self.basis.T
+        return u
 
     def surface(self, *terms: Term) -> Surface:
         """Return the sum of `terms` as a function of z."""

@@ -8,9 +8,9 @@ are independent. docs/multilevel.md states which effects are taken.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.sparse import csr_array, vstack
 
 from pseudopost_py.errors import in_words
 from pseudopost_py.model import thresholds as limits
@@ -20,9 +20,6 @@ from pseudopost_py.model.model import Model
 from pseudopost_py.model.pointwise import Pointwise
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.sparsity import components, incidence
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +108,12 @@ class Groupings:
         self._reading, self._terms = Effects(model), AllTerms(model, units, effects)
         self._patterns: dict[str, csr_array | None] = {}
 
-    def _pattern(self, name: str) -> "csr_array | None":
+    def _pattern(self, name: str) -> csr_array | None:
         if name not in self._patterns:
             self._patterns[name] = self._terms.moved_by(name)
         return self._patterns[name]
 
     def _partition(self, names: Sequence[str]) -> Partition:
-        from scipy.sparse import vstack
-
         patterns = [pattern.T for name in names if (pattern := self._pattern(name)) is not None]
         links = vstack([self._terms.unit_shares, *patterns])
         (others, terms), (node, term) = links.shape, links.nonzero()
@@ -176,7 +171,7 @@ class Groupings:
         index = self._index(local or crossing, partition) if by_index else ""
         if index:
             level = np.ravel(self.model.program.data[index]).astype(np.intp)
-            levels = max(level.max(), *map(partition.all_levels, local), 0)
+            levels = max(int(level.max()), *map(partition.all_levels, local), 0)
         numbers, of_unit = np.unique(level, return_inverse=True)
         of_place = partition.regrouped(of_unit)[partition.of_elements]
         places = names.columns_of(local)

@@ -37,7 +37,7 @@ class Levels(NamedTuple):
     is_scale: Bools
 
     @classmethod
-    def of(cls, model: Model) -> "Levels":
+    def of(cls, model: Model) -> Levels:
         effects, program, variables = Effects(model), model.program, model.reading.variables
         places, scaled = program.layout.unconstrained.variables, effects.non_centred()
         factor, level = np.full((2, program.size), -1)
@@ -62,7 +62,8 @@ class Levels(NamedTuple):
 
     def seen(self, u: Floats) -> Floats:
         """Return the values that the likelihood sees at the points u."""
-        return u[:, self.coordinates] * np.exp(u @ self.log_scales.T)
+        scaled: Floats = u[:, self.coordinates] * np.exp(u @ self.log_scales.T)
+        return scaled
 
     @property
     def may_interact(self) -> Bools:

@@ -20,7 +20,7 @@ class NoLikelihood(InputError):
     """No term of the likelihood runs on these data."""
 
 
-def observed_in(model: "Model") -> NameSet:
+def observed_in(model: Model) -> NameSet:
     """Return the observed variables.
 
     A program of bare losses shows none by itself. They are then the data that its `log_lik` uses
@@ -40,7 +40,7 @@ def observed_in(model: "Model") -> NameSet:
     return flow.data & reading.containers or flow.values - set(R_CONVENTIONS)
 
 
-def find_roles(model: "Model") -> tuple[Bools, Bools]:
+def find_roles(model: Model) -> tuple[Bools, Bools]:
     """Return which sites are known to be likelihood, and which of the others are in doubt."""
     _refuse_jacobians_of_outcomes(model)
     sites = model.rewrite.sites
@@ -62,7 +62,7 @@ def find_roles(model: "Model") -> tuple[Bools, Bools]:
     return chosen, doubtful
 
 
-def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
+def _refuse_ignored_names(model: Model, likelihood: Bools) -> None:
     """Refuse a name in `observed=` that only priors use, as `x` is in `theta ~ normal(x, 1)`."""
     ignored = set(model.named or ()) - flow_of(model.sites(likelihood)).data
     if sites := [site for site in model.sites(model.runs) if site.flow.values & ignored]:
@@ -72,7 +72,7 @@ def _refuse_ignored_names(model: "Model", likelihood: Bools) -> None:
         )
 
 
-def _refuse_jacobians_of_outcomes(model: "Model") -> None:
+def _refuse_jacobians_of_outcomes(model: Model) -> None:
     for node in running(model.reading.blocks):
         is_jacobian = node.kind == "increment" and node.name == "jacobian"
         if is_jacobian and node.children[0].flow.elementwise & model.observed:
@@ -82,14 +82,14 @@ def _refuse_jacobians_of_outcomes(model: "Model") -> None:
             )
 
 
-def _has_no_rows(model: "Model") -> bool:
+def _has_no_rows(model: Model) -> bool:
     """Say whether the data are an empty batch, which rightly has no likelihood."""
     used = flow_of(model.rewrite.sites).data & model.reading.containers
     empty = {name for name in used if not np.size(model.program.data.get(name, ()))}
     return bool(empty) and (model.observed or model.flow(model.runs).data & used) <= empty
 
 
-def no_likelihood(model: "Model") -> InputError:
+def no_likelihood(model: Model) -> InputError:
     """Return the refusal of a program in which no term is known to be likelihood."""
     bare = model.runs & [not site.densities for site in model.rewrite.sites]
     data = model.flow(model.runs if model.observed else bare).data
@@ -107,7 +107,7 @@ def no_likelihood(model: "Model") -> InputError:
     )
 
 
-def unclear(model: "Model", doubtful: Bools) -> InputError:
+def unclear(model: Model, doubtful: Bools) -> InputError:
     """Return the refusal of terms that could be either, with the argument that settles them."""
     flow, observed = model.flow(doubtful), sorted(model.observed)
     others = sorted(

@@ -34,7 +34,7 @@ class Loss:
     @classmethod
     def without_draws(
         cls, model: Model, units: Pointwise, start: Floats | None = None, free: Ints | None = None
-    ) -> "Loss":
+    ) -> Loss:
         """Find a frame by climbing from `start`; coordinates that are not `free` stay there."""
         centre = np.zeros(model.program.size) if start is None else start
         if not np.isfinite(units.at(centre[None])).all():

@@ -249,7 +249,9 @@ class Placement:
                 self._place(alike, sample.first + terms.element[alike])
             rest = chosen[~self.done[chosen] & (terms.iteration[chosen] == 0)]
             if len(rest) and site.densities:
-                self._place(rest, self._new_nodes(terms.length[rest].max()) + terms.element[rest])
+                self._place(
+                    rest, self._new_nodes(int(terms.length[rest].max())) + terms.element[rest]
+                )
                 self.extra_units.append(f"the terms of line {self._line(site)}")
 
     def _align(self, terms: Ints, references: Ints) -> None:

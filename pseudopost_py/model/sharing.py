@@ -97,7 +97,7 @@ class Shared:
             ) from error
         return u[:, self.coordinates]
 
-    def check_same_constraints_as(self, other: "Shared", name: str) -> None:
+    def check_same_constraints_as(self, other: Shared, name: str) -> None:
         """Refuse constraints that differ from those of the same parameters on other data."""
         if other.scalars != self.scalars:
             raise InputError(

@@ -27,7 +27,7 @@ def check_switched_on(program: Program, shared: Collection[str]) -> list[Finding
     model = Model(program.with_data({}, varying=()))
     try:
         runs = model.runs
-    except (ComputationError, NoLikelihood):
+    except ComputationError, NoLikelihood:
         return []  # Its terms are unknown, which does not hinder a cut.
     observed = model.reading.observed.names.difference(shared)
     data = observed | model.reading.containers.difference(shared)

@@ -59,7 +59,7 @@ class ShortChains(NamedTuple):
     deep_trees: bool
 
     @classmethod
-    def from_pilot(cls, rows: Density, pilot: Run, stretch: Floats | None) -> "ShortChains":
+    def from_pilot(cls, rows: Density, pilot: Run, stretch: Floats | None) -> ShortChains:
         draws = pilot.draws.reshape(len(rows), -1, rows.size)
         spread = robust_spread(draws, 1)
         # A step size absorbs a common change of scale from one φ to the next, but no other.
@@ -83,10 +83,10 @@ class ShortChains(NamedTuple):
             deep_trees=pilot.full_trees > limits.DEEP_TREES,
         )
 
-    def longer(self) -> "ShortChains":
+    def longer(self) -> ShortChains:
         return self._replace(warmup=2 * self.warmup, length=3 * self.length)
 
-    def careful(self) -> "ShortChains":
+    def careful(self) -> ShortChains:
         """Return Stan's full adaptation, for a row that is unlike the pilot's."""
         warmup, length = max(limits.CAREFUL_WARMUP, self.warmup), max(50, 2 * self.length)
         caution = max(1, self.caution)

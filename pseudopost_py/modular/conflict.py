@@ -208,7 +208,7 @@ def _points(two: ModuleTwo, draws: Draws) -> Floats:
     assert two.partition is not None
     if missing := [name for name in two.shared if name not in draws.variables]:
         raise InputError(f"The upstream draws lack {listing(missing)}, which module one needs.")
-    u = np.tile(two.partition.involvement.points[0], (len(draws), 1))
+    u: Floats = np.tile(two.partition.involvement.points[0], (len(draws), 1))
     u[:, two.partition.held] = two.given(draws).fixed
     return u
 

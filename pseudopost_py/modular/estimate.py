@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from pseudopost_py.findings import warn
 from pseudopost_py.model import Effects
@@ -21,8 +22,6 @@ def module_one_estimate(two: ModuleTwo, sampler: Sampler) -> Floats:
     Under a flat prior that is the maximum likelihood estimate. The joint mode of random effects
     and their scale is degenerate, so there, or if the mode is not typical, it is the median.
     """
-    from scipy.optimize import minimize
-
     assert two.partition is not None
     joint = Joint.of(two, None, sampler)
     fit = joint.sample(0, DEFAULT_DRAWS, sampler)

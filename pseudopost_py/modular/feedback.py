@@ -41,7 +41,7 @@ class Integral(NamedTuple):
         phi: Floats,
         advice: str,
         sampler: Sampler,
-    ) -> "Integral":
+    ) -> Integral:
         """Find the modes around the draws `phi`; `advice` ends the error if there are none."""
         survey = rows(_survey(phi))
         anchors = find_anchors(survey, sampler) if survey.size <= limits.MOST_FOR_LAPLACE else None
@@ -53,7 +53,7 @@ class Integral(NamedTuple):
             )
         return cls(power, rows, anchors, np.empty((0, survey.size)))
 
-    def redrawn(self, count: int, rng: np.random.Generator) -> "Integral":
+    def redrawn(self, count: int, rng: np.random.Generator) -> Integral:
         """Return it with `count` new points of noise, in antithetic pairs."""
         half = t_noise(rng, (count // 2, self.noise.shape[1]))
         return self._replace(noise=np.stack([half, -half], axis=1).reshape(count, -1))
@@ -77,7 +77,7 @@ class Feedback(NamedTuple):
     @classmethod
     def calibrated(
         cls, integrals: Sequence[Integral], phi: Floats, rng: np.random.Generator
-    ) -> "Feedback":
+    ) -> Feedback:
         """Use the fewest points at which four independent estimates agree around `phi`."""
         for count in limits.INTEGRAL_POINTS:
             trials = [[each.redrawn(count, rng) for each in integrals] for _ in range(4)]

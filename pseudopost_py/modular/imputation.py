@@ -32,7 +32,7 @@ class Imputations(NamedTuple):
     data: dict[str, Any]
 
     @classmethod
-    def of(cls, data_sets: DataSets, common: DataLike | None, model: ModelLike) -> "Imputations":
+    def of(cls, data_sets: DataSets, common: DataLike | None, model: ModelLike) -> Imputations:
         if len(data_sets) < 2:
             raise InputError(
                 f"Multiple imputation needs at least 2 data sets; got {len(data_sets)}."
@@ -111,7 +111,7 @@ def _same(first: Any, second: Any) -> bool:
         return True
     try:
         return bool(np.array_equal(np.asarray(first, float), np.asarray(second, float), True))
-    except (TypeError, ValueError):  # Tuples are ragged.
+    except TypeError, ValueError:  # Tuples are ragged.
         return repr(first) == repr(second)
 
 

@@ -108,7 +108,8 @@ def _from_neighbours(inner: Inner, rows: Density, borrowing: Borrowing, sampler:
 
 def _normal(modes: Modes, keep: int, rng: np.random.Generator) -> Floats:
     noise = rng.standard_normal((len(modes.point), keep, modes.point.shape[1]))
-    return modes.point[:, None] + noise @ modes.root.swapaxes(1, 2)
+    points: Floats = modes.point[:, None] + noise @ modes.root.swapaxes(1, 2)
+    return points
 
 
 def _without_modes(rows: Density, plan: Plan, keep: int, sampler: Sampler) -> ChainEnds:

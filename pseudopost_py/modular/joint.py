@@ -48,7 +48,7 @@ class Joint(NamedTuple):
     points: Floats
 
     @classmethod
-    def of(cls, two: ModuleTwo, rate: DataRate | None, sampler: Sampler) -> "Joint":
+    def of(cls, two: ModuleTwo, rate: DataRate | None, sampler: Sampler) -> Joint:
         """Without a `rate` in the data, module two is the terms of the suspect outcomes."""
         program, partition = two.program, two.partition
         held = np.flatnonzero(partition.held) if partition else coordinates(program, two.shared)[1]
@@ -91,7 +91,7 @@ class Joint(NamedTuple):
 
     def completed(self, u: Floats, point: int = 0) -> Floats:
         """Return whole points with these values of φ, and the η of one of `points`."""
-        whole = np.tile(self.points[point], (len(u), 1))
+        whole: Floats = np.tile(self.points[point], (len(u), 1))
         whole[:, self.held] = u
         return whole
 

@@ -32,7 +32,7 @@ class Division(NamedTuple):
         suspect: ObservedLike,
         observed: ObservedLike = None,
         rate: object = None,
-    ) -> "Division":
+    ) -> Division:
         """Check the arguments. `rate` is a number, or None."""
         if suspect is None:
             for name, value in ("observed", observed), ("rate", rate):

@@ -28,7 +28,7 @@ class LeaveOneOut(NamedTuple):
     trusted: Bools
 
     @classmethod
-    def of(cls, values: Floats, weights: Weights) -> "LeaveOneOut":
+    def of(cls, values: Floats, weights: Weights) -> LeaveOneOut:
         elpd = log_sum_exp(weights.log_weights + values)
         return cls(elpd, np.asarray(weights.k), np.asarray(weights.trusted()))
 

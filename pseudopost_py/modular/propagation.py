@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+lazy from scipy.stats import gaussian_kde
 
 from pseudopost_py.errors import InputError, check_level
 from pseudopost_py.findings import Finding
@@ -94,8 +95,6 @@ class Propagation(Reportable):
 
         The columns are `draw, quantile, by, at, value, density`, where `at` is the value of `by`.
         """
-        from scipy.stats import gaussian_kde
-
         by, curves = self.driver(param, by), []
         for quantile, row in zip(quantiles, self._rows(by, quantiles), strict=True):
             draws = self.values[row, :, single(self.names, param)]

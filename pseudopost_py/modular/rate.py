@@ -46,7 +46,7 @@ class DataRate(Rate):
     name: str
 
     @classmethod
-    def of(cls, program: Program, name: str) -> "DataRate":
+    def of(cls, program: Program, name: str) -> DataRate:
         """Read the rate from the program's data; it is 1 if they leave it out."""
         inputs: Mapping[str, Any] = program.info["inputs"]
         reals = [key for key, kind in inputs.items() if kind == {"type": "real", "dimensions": 0}]

@@ -49,7 +49,7 @@ class Recipe(NamedTuple):
     from_upstream: bool
 
     @classmethod
-    def of(cls, two: ModuleTwo, first: FirstStage, options: ModularOptions) -> "Recipe":
+    def of(cls, two: ModuleTwo, first: FirstStage, options: ModularOptions) -> Recipe:
         return cls(
             source=two.program.source,
             data=two.program.data,

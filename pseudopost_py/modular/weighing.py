@@ -27,25 +27,25 @@ class Weighed(NamedTuple):
     @classmethod
     def at(
         cls, rows: Density, proposal: Proposal, points: Floats, noise: Floats | None = None
-    ) -> "Weighed":
+    ) -> Weighed:
         log_proposal = proposal.log_density(points, noise)
         return cls(proposal, points, rows.log_density(points) - log_proposal, log_proposal)
 
     @classmethod
     def draw(
         cls, rows: Density, proposal: Proposal, count: int, rng: np.random.Generator
-    ) -> "Weighed":
+    ) -> Weighed:
         noise = t_noise(rng, (len(rows), count, rows.size))
         return cls.at(rows, proposal, proposal.points(noise, rng.random((len(rows), count))), noise)
 
-    def take(self, rows: Ints) -> "Weighed":
+    def take(self, rows: Ints) -> Weighed:
         return Weighed(self.proposal.take(rows), *(field[rows] for field in self[1:]))
 
-    def first(self, count: int) -> "Weighed":
+    def first(self, count: int) -> Weighed:
         """Return each row's first points."""
         return Weighed(self.proposal, *(field[:, :count] for field in self[1:]))
 
-    def then(self, more: "Weighed") -> "Weighed":
+    def then(self, more: Weighed) -> Weighed:
         """Return these points followed by `more` from the same proposal."""
         pairs = zip(self[1:], more[1:], strict=True)
         return Weighed(self.proposal, *(np.concatenate(pair, axis=1) for pair in pairs))

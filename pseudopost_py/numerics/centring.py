@@ -40,9 +40,10 @@ class NonCentring(NamedTuple):
         return u
 
     def _scales(self, h: Floats) -> Floats:
-        return np.exp(h @ self.powers.T)
+        scales: Floats = np.exp(h @ self.powers.T)
+        return scales
 
-    def fitted(self, u: Floats) -> "NonCentring":
+    def fitted(self, u: Floats) -> NonCentring:
         """Choose each c as the slope of log |a − m| on log τ over (draws, d) points."""
         h, powers = u[:, self.hyperparameters], np.zeros_like(self.powers)
         distances = np.abs(u[:, self.effects] - h @ self.locations.T)

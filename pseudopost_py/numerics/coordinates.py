@@ -28,7 +28,8 @@ class Coordinates(NamedTuple):
 
     def loadings(self, centred: Floats) -> Floats:
         """Return the (d, k) regression of (draws, k) columns on z."""
-        return self.z.T @ centred / (len(self.z) - 1)
+        loadings: Floats = self.z.T @ centred / (len(self.z) - 1)
+        return loadings
 
 
 def free_coordinates(values: Floats) -> tuple[Coordinates, Floats]:

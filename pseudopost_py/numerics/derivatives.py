@@ -119,4 +119,5 @@ def natural_scales(value: Batched, point: Floats) -> Floats:
         miss = np.nan_to_num(np.abs(np.log(drops)), nan=np.inf, posinf=np.inf)
         best = np.argmin(miss, axis=0)
         found = steps[best] / np.sqrt(np.clip(drops[best, np.arange(len(point))], 1e-2, 1e2))
-    return np.where(miss.min(axis=0) < 10, found, 1.0)
+    trusted: Floats = np.where(miss.min(axis=0) < 10, found, 1.0)
+    return trusted

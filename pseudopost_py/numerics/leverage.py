@@ -119,7 +119,8 @@ class Curvatures:
             np.eye(len(excess)) + excess, lambda q: np.maximum(q, 1 - DECIDES) ** -0.5
         )
         influences = self._scores(totals, power) @ scaling @ self._inverse_root
-        return influences.T @ influences
+        covariance: Floats = influences.T @ influences
+        return covariance
 
 
 def scalar_variances(

@@ -54,4 +54,5 @@ def persistent_covariance(x: Floats, count: int) -> Floats:
     lagged = white[1:].T @ white[:-1]
     factors = white @ np.linalg.eigh(lagged + lagged.T)[1]
     transforms: Floats = persistent_cosines(factors, count) @ (factors.T @ x)
-    return transforms.T @ transforms
+    covariance: Floats = transforms.T @ transforms
+    return covariance

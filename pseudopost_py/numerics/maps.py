@@ -78,7 +78,8 @@ def with_variances(matrix: Floats, axes: Floats, wanted: Floats) -> Floats:
 
 def whitened(points: Floats, centre: Floats, root: Floats) -> Floats:
     """Return z for (..., k, d) points that are (..., d) `centre` + `root` z."""
-    return (points - centre[..., None, :]) @ np.linalg.inv(root).swapaxes(-1, -2)
+    z: Floats = (points - centre[..., None, :]) @ np.linalg.inv(root).swapaxes(-1, -2)
+    return z
 
 
 def principal_map(target: Floats, source: Floats | None = None) -> Floats:
@@ -92,7 +93,8 @@ def principal_map(target: Floats, source: Floats | None = None) -> Floats:
     root = np.linalg.cholesky(source)
     sd = np.sqrt(np.diag(source))
     inverse = np.linalg.inv(root / sd[:, None]) / sd
-    return root @ principal_map(inverse @ target @ inverse.T) @ inverse
+    mapping: Floats = root @ principal_map(inverse @ target @ inverse.T) @ inverse
+    return mapping
 
 
 def to_unbounded(values: Floats, bounds: Floats) -> Floats:

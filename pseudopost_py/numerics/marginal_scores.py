@@ -34,7 +34,7 @@ class LocalDraws(NamedTuple):
     variable: Ints
     modifiers: Floats
 
-    def take(self, places: Ints) -> "LocalDraws":
+    def take(self, places: Ints) -> LocalDraws:
         values, slopes, group, variable, modifiers = self
         return LocalDraws(
             values[places], slopes[places], group[places], variable[places], modifiers
@@ -57,7 +57,8 @@ class Quadratics(NamedTuple):
         """Return (points, G)."""
         j, k = np.triu_indices(y.shape[1])
         features = np.hstack([y, -y[:, j] * y[:, k] / (1 + (j == k))])
-        return features @ np.hstack([self.scores, self.curvatures[:, j, k]]).T
+        fitted: Floats = features @ np.hstack([self.scores, self.curvatures[:, j, k]]).T
+        return fitted
 
     def total_gradient(self, y: Floats) -> Floats:
         gradient: Floats = self.scores.sum(axis=0) - y @ self.curvatures.sum(axis=0)

@@ -104,7 +104,8 @@ def _autocorrelation_time(chains: Floats) -> Floats:
     rho = 1 - within[:, None] + fft.irfft(power, padded)[:, : length // 2 * 2] / length
     rho[:, 0] = 1
     pairs = np.maximum(np.minimum.accumulate(rho[:, ::2] + rho[:, 1::2], axis=1), 0)
-    return np.where(varies, 2 * pairs.sum(axis=1) - 1, 1)
+    time: Floats = np.where(varies, 2 * pairs.sum(axis=1) - 1, 1)
+    return time
 
 
 def evenly(length: int, count: int) -> Ints:

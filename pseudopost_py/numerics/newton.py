@@ -32,7 +32,7 @@ class Modes(NamedTuple):
     height: Floats
     found: Bools
 
-    def take(self, index: Ints | tuple[Ints, Ints]) -> "Modes":
+    def take(self, index: Ints | tuple[Ints, Ints]) -> Modes:
         return Modes(self.point[index], self.root[index], self.height[index], self.found[index])
 
     def whitened(self, points: Floats) -> Floats:
@@ -42,7 +42,8 @@ class Modes(NamedTuple):
     def log_mass(self) -> Floats:
         """Return Laplace's approximation to the log of the integral; −inf without a mode."""
         volume = np.linalg.slogdet(self.root)[1] + self.point.shape[-1] / 2 * np.log(2 * np.pi)
-        return np.where(self.found, self.height + volume, -np.inf)
+        log_mass: Floats = np.where(self.found, self.height + volume, -np.inf)
+        return log_mass
 
 
 def newton(
@@ -164,7 +165,8 @@ class _Ascent(NamedTuple):
         self.root[rows] = root = root @ factor
         change = np.where(definite, np.abs(curvature - identity).max(axis=(1, 2)), 1.0)
         reach = np.abs(root).max(axis=(1, 2))
-        return np.where((reach > 1 / _LOST) & (reach < _LOST), change, np.nan)
+        kept: Floats = np.where((reach > 1 / _LOST) & (reach < _LOST), change, np.nan)
+        return kept
 
 
 def _inverse_root(curvature: Floats) -> tuple[Floats, Bools]:

@@ -34,7 +34,7 @@ class PowerTransform(NamedTuple):
     powers: Floats
 
     @classmethod
-    def fit(cls, u: Floats, skewed: Bools) -> "PowerTransform":
+    def fit(cls, u: Floats, skewed: Bools) -> PowerTransform:
         """Choose by maximum likelihood the powers that make the `skewed` columns normal."""
         centre, scale, powers = np.median(u, axis=0), UNIT * u.std(axis=0), np.ones(u.shape[1])
         z = ((u - centre) / scale)[:, skewed]

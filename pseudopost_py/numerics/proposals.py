@@ -19,12 +19,12 @@ class Proposal(NamedTuple):
     shares: Floats
 
     @classmethod
-    def at(cls, modes: Modes) -> "Proposal":
+    def at(cls, modes: Modes) -> Proposal:
         """Weigh the modes by Laplace's masses."""
         shares = np.exp(normalised(modes.log_mass())) + _LEAST_SHARE * modes.found
         return cls(modes, shares / shares.sum(axis=1, keepdims=True))
 
-    def take(self, rows: Ints) -> "Proposal":
+    def take(self, rows: Ints) -> Proposal:
         return Proposal(self.modes.take(rows), self.shares[rows])
 
     @property

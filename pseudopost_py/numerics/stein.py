@@ -19,7 +19,7 @@ class Stein(NamedTuple):
     error: Floats
 
     @classmethod
-    def of(cls, slopes: Floats, u: Floats) -> "Stein":
+    def of(cls, slopes: Floats, u: Floats) -> Stein:
         """From (draws, d) gradients at the draws u, which are in the order of their chains."""
         terms = np.hstack([slopes, 1 + slopes * (u - u.mean(axis=0))])
         return cls(terms.mean(axis=0), mcse_mean(terms, [len(terms)]))

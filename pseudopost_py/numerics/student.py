@@ -42,7 +42,7 @@ class Student(NamedTuple):
     df: float | None = None
 
     @classmethod
-    def fit(cls, points: Floats) -> "Student":
+    def fit(cls, points: Floats) -> Student:
         """Take the mean of the points, and their covariance as the scale matrix."""
         spread = covariance(points)
         ridge = 1e-9 * np.diag(np.diag(spread))  # Resampled points may be collinear.
@@ -64,7 +64,8 @@ class Student(NamedTuple):
 
     def at(self, noise: Floats) -> Floats:
         """Turn `t_noise` into draws."""
-        return self.centre[..., None, :] + noise @ self.root.swapaxes(-1, -2)
+        points: Floats = self.centre[..., None, :] + noise @ self.root.swapaxes(-1, -2)
+        return points
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return self.at(t_noise(rng, (*self.centre.shape[:-1], count, self.size), self.df))

@@ -1,18 +1,17 @@
 """What all plots share: the axes, the colours, and the rows of a result that they show."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
 
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import InputError, check_choice
 from pseudopost_py.results import Params, Posterior, Result
 from pseudopost_py.results.result import select_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Plottable = Result | pd.DataFrame
 INTERVAL_COLUMNS = {"param", "est", "se", "lo", "hi"}
@@ -26,11 +25,9 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 _MARKERS = "osD^v"
 
 
-def prepared(ax: "Axes | None", xlabel: str, ylabel: str = "", height: float = 3.6) -> "Axes":
+def prepared(ax: Axes | None, xlabel: str, ylabel: str = "", height: float = 3.6) -> Axes:
     """Label `ax`, or new axes of `height` inches."""
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
     ax.set_xlabel(xlabel, **LITERAL)
     ax.set_ylabel(ylabel, **LITERAL)
@@ -38,7 +35,7 @@ def prepared(ax: "Axes | None", xlabel: str, ylabel: str = "", height: float = 3
     return ax
 
 
-def legend_above(ax: "Axes") -> None:
+def legend_above(ax: Axes) -> None:
     """Put the legend where it hides nothing."""
     labels = ax.get_legend_handles_labels()[1]
     columns = max(1, int(ax.bbox.width / ax.figure.dpi * 18) // (5 + max(map(len, labels))))

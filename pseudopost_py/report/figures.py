@@ -5,18 +5,18 @@ import io
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import style
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from pseudopost_py.report.axes import Plottable, rows_of
 from pseudopost_py.report.plots import plot_intervals, plot_se_ratios, rows_height, se_ratios
 from pseudopost_py.results import Params
 from pseudopost_py.stan.names import variable_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_PLOTTED = 300  # quantities; more would make a page of many megabytes.
 _MOST_ROWS = 35  # of a panel, which then fits a printed page
@@ -43,12 +43,9 @@ class Figures(NamedTuple):
 
 
 def image(
-    plot: Callable[..., "Axes"], description: str, height: float = 2.9, wide: bool = False
+    plot: Callable[..., Axes], description: str, height: float = 2.9, wide: bool = False
 ) -> Image:
     """Draw `plot(ax=...)` without pyplot and without the user's matplotlib settings."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
     width, svg = 7.2 if wide else 4.4, io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -79,7 +76,7 @@ def intervals(result: Plottable, params: Params, heading: str, caption: str) -> 
     return Figures(heading, caption, images)
 
 
-def _panel(result: Plottable, names: list[str], table: pd.DataFrame, ax: "Axes") -> "Axes":
+def _panel(result: Plottable, names: list[str], table: pd.DataFrame, ax: Axes) -> Axes:
     """A variable that takes several panels has one scale in all of them."""
     whole = table[table["param"].map(variable_of).isin(set(map(variable_of, names)))]
     ax.update_datalim([(whole["lo"].min(), 0), (whole["hi"].max(), 0)])

@@ -1,19 +1,18 @@
 """Plots of cut and semi-modular posteriors. Each takes axes, or makes them, and returns them."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import colormaps
+lazy from matplotlib.axes import Axes
 
 from pseudopost_py.errors import check_choice
 from pseudopost_py.modular.path import SemiModularPath
 from pseudopost_py.modular.propagation import QUANTILES, Propagation, single
 from pseudopost_py.report.axes import LITERAL, legend_above, prepared
 from pseudopost_py.results import Posterior
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOMENTS = {"mean": "mean", "var": "variance", "skew": "skewness"}
 _MOST_BARS = 30  # As many as can be labelled.
@@ -25,8 +24,8 @@ def plot_conditional_moments(
     moment: str = "mean",
     *,
     by: str | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the conditional `"mean"`, `"var"` or `"skew"` of `param` at each draw of φ.
 
     `by` is the shared scalar on the x axis; by default, the one that moves the mean most.
@@ -48,7 +47,7 @@ def plot_conditional_moments(
     return ax
 
 
-def plot_variance_split(propagation: Propagation, *, ax: "Axes | None" = None) -> "Axes":
+def plot_variance_split(propagation: Propagation, *, ax: Axes | None = None) -> Axes:
     """Plot the share of each variance that comes from φ, for up to 30 with the highest shares.
 
     Examples
@@ -74,8 +73,8 @@ def plot_conditional_density(
     *,
     by: str | None = None,
     quantiles: Sequence[float] = QUANTILES,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the density of `param` given the draws of φ at which `by` has the `quantiles`.
 
     Examples
@@ -87,8 +86,8 @@ def plot_conditional_density(
     """
     ax = prepared(ax, xlabel=param, ylabel="Conditional density")
     pooled = propagation.values[..., single(propagation.names, param)].ravel()
-    span = tuple(np.quantile(pooled, [0.001, 0.999]))
-    ax.hist(pooled, 50, range=span, density=True, color="0.88", label="all draws")
+    low, high = np.quantile(pooled, [0.001, 0.999])
+    ax.hist(pooled, 50, range=(float(low), float(high)), density=True, color="0.88", label="all draws")
     return _curves(ax, propagation.density(param, by, quantiles), "value", "density")
 
 
@@ -100,8 +99,8 @@ def plot_conditional_ellipses(
     by: str | None = None,
     quantiles: Sequence[float] = QUANTILES,
     level: float = 0.9,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot conditional credible ellipses for two scalars, over draws of the whole posterior.
 
     Examples
@@ -121,8 +120,8 @@ def plot_conditional_ellipses(
 
 
 def plot_posteriors(
-    posteriors: Mapping[str, Posterior], x: str, y: str | None = None, *, ax: "Axes | None" = None
-) -> "Axes":
+    posteriors: Mapping[str, Posterior], x: str, y: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Compare labelled posteriors: histograms of `x`, or their draws of `x` and `y`.
 
     Examples
@@ -145,8 +144,8 @@ def plot_posteriors(
 
 
 def plot_semi_modular_path(
-    path: SemiModularPath, param: str | None = None, *, ax: "Axes | None" = None
-) -> "Axes":
+    path: SemiModularPath, param: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Plot the mean and interval of `param` against γ; without `param`, the predictive criterion.
 
     Examples
@@ -175,9 +174,7 @@ def plot_semi_modular_path(
     return ax
 
 
-def _curves(ax: "Axes", curves: pd.DataFrame, x: str, y: str) -> "Axes":
-    from matplotlib import colormaps
-
+def _curves(ax: Axes, curves: pd.DataFrame, x: str, y: str) -> Axes:
     for _, curve in curves.groupby("quantile"):
         first = curve.iloc[0]
         colour = colormaps["viridis"](0.9 * first["quantile"])
@@ -186,6 +183,6 @@ def _curves(ax: "Axes", curves: pd.DataFrame, x: str, y: str) -> "Axes":
     return ax
 
 
-def _legend(ax: "Axes", **style: Any) -> None:
+def _legend(ax: Axes, **style: Any) -> None:
     for text in ax.legend(frameon=False, **style).get_texts():
         text.set(**LITERAL)

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from math import isqrt
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.report.axes import COLOURS, LITERAL, Plottable, is_naive, prepared, rows_of
 from pseudopost_py.report.plots import short
 from pseudopost_py.stan.names import Names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def plot_ising_network(
@@ -23,8 +21,8 @@ def plot_ising_network(
     *,
     labels: Sequence[object] | None = None,
     method: str | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the items in a circle, and in colour the edges whose adjusted intervals exclude zero.
 
     An edge that only the naive interval supports is dashed, and the rest are faint. Width shows
@@ -74,8 +72,6 @@ def plot_ising_network(
     ends = places[np.column_stack(np.triu_indices(items, 1))]
     widths = 0.4 + 3.6 * np.abs(est) / (np.abs(est).max() or 1)
 
-    from matplotlib.collections import LineCollection
-
     for at, (kind, (edges, colour, line)) in enumerate(kinds.items()):
         if edges.any():
             lines = LineCollection(list(ends[edges]), linewidths=widths[edges], colors=colour)
@@ -110,7 +106,7 @@ def _pairs(table: pd.DataFrame, labels: Sequence[object] | None) -> tuple[list[i
     return [names.position[name] for name in elements], items
 
 
-def _nodes(ax: "Axes", places: Floats, names: Sequence[object]) -> None:
+def _nodes(ax: Axes, places: Floats, names: Sequence[object]) -> None:
     ax.scatter(places[:, 0], places[:, 1], s=70, facecolors="white", edgecolors="0.2", zorder=3)
     for (x, y), name in zip(places, names, strict=True):
         side = "left" if x > 0.05 else "right" if x < -0.05 else "center"

@@ -1,10 +1,11 @@
 """Plots of an adjustment. Each takes axes, or makes them, and returns them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from scipy.ndimage import gaussian_filter1d
 
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.errors import InputError
@@ -23,17 +24,14 @@ from pseudopost_py.report.axes import (
 from pseudopost_py.results import Params
 from pseudopost_py.results.display import one_line
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_LABELS = 200  # rows that are named; more would overlap at any sensible height.
 _LONGEST_LABEL = 32  # characters, which leave half of the width for the plot
 _MANY_UNITS = 2000  # More points than this are drawn as a bitmap, to keep the file small.
 
 
 def plot_intervals(
-    result: Plottable, params: Params = None, *, methods: Params = None, ax: "Axes | None" = None
-) -> "Axes":
+    result: Plottable, params: Params = None, *, methods: Params = None, ax: Axes | None = None
+) -> Axes:
     """Plot each estimate and interval by method, with the naive ones in grey.
 
     Parameters
@@ -63,8 +61,8 @@ def plot_intervals(
 
 
 def plot_se_ratios(
-    result: Plottable, params: Params = None, *, methods: Params = None, ax: "Axes | None" = None
-) -> "Axes":
+    result: Plottable, params: Params = None, *, methods: Params = None, ax: Axes | None = None
+) -> Axes:
     """Plot each adjusted SE over the naive one, with two Monte Carlo errors to either side.
 
     The arguments are those of `plot_intervals`.
@@ -106,7 +104,7 @@ def rows_height(table: pd.DataFrame) -> float:
     return 0.9 + 0.18 * ((methods + 1) // 2) + rows * (0.1 + 0.07 * methods)
 
 
-def _dodged(ax: "Axes", result: Plottable, table: pd.DataFrame) -> None:
+def _dodged(ax: Axes, result: Plottable, table: pd.DataFrame) -> None:
     """Draw `est` between `lo` and `hi`: a row for each quantity, and in it a line a method."""
     rows, names = pd.factorize(table["param"])
     groups = table.assign(row=rows).groupby("method", sort=False)
@@ -140,8 +138,8 @@ def plot_densities(
     param: str | None = None,
     *,
     methods: Params = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the density of one scalar before the adjustment, shaded, and after it.
 
     Examples
@@ -172,8 +170,6 @@ def plot_densities(
 
 def _density(values: Floats) -> tuple[Floats, Floats]:
     """Smooth a fine histogram, reflecting at its ends so that no mass crosses a bound."""
-    from scipy.ndimage import gaussian_filter1d
-
     low, first, third, high = np.quantile(values, [0.0005, 0.25, 0.75, 0.9995])
     if high - low <= 1e-12 * abs(low):
         return np.array([low, low]), np.array([0.0, 1.0])
@@ -191,8 +187,8 @@ def plot_influence(
     method: str | None = None,
     count: int = 5,
     labels: Sequence[object] | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Plot how far each unit or group moves the estimate of one scalar, in adjusted SEs.
 
     Parameters

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from html import escape
 
 import pandas as pd
+lazy from tabulate import tabulate
 
 _IN_UNITS_OF_SE = (
     "est",
@@ -76,8 +77,6 @@ def alignments(table: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
 
 def laid_out(shown: pd.DataFrame, align: Sequence[str], style: str = "plain") -> str:
     """Return strings as a table, in one of tabulate's styles."""
-    from tabulate import tabulate
-
     rows, names = shown.to_numpy().tolist(), list(shown.columns)
     return tabulate(rows, names, style, disable_numparse=True, colalign=align if rows else None)
 

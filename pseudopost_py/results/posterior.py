@@ -106,7 +106,7 @@ class Posterior(Result):
         check_covariance_size(chosen.shape[1])
         return pd.DataFrame(covariance(chosen.to_numpy()), chosen.columns, chosen.columns)
 
-    def derive(self, functions: Functions) -> "Posterior":
+    def derive(self, functions: Functions) -> Posterior:
         values, names = InMemory(evaluated(functions, self.draws.copy())), Names(functions)
         own: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Posterior)}
         sample = replace(self.sample, names=names, store=values, coords={})

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 import pseudopost_py  # `plot` and `report` are shorthand for its functions, loaded on first use.
 from pseudopost_py.draws import Draws
@@ -22,9 +23,6 @@ from pseudopost_py.results import display
 from pseudopost_py.results.hashes import Hash
 from pseudopost_py.results.options import Params
 from pseudopost_py.stan.names import Names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Functions = Mapping[str, Callable[[pd.DataFrame], Any]]
 
@@ -164,7 +162,7 @@ class Result(Reportable):
         """Return the labelled covariance of the table's quantities; its diagonal is `se`²."""
 
     @abstractmethod
-    def derive(self, functions: Functions) -> "Result":
+    def derive(self, functions: Functions) -> Result:
         """Return the result for functions of the quantities.
 
         Each takes a DataFrame of draws and returns one number a row, as in
@@ -186,7 +184,7 @@ class Result(Reportable):
         """Return the draws in ArviZ's form; see the function `to_arviz`."""
         return to_arviz(self, method)
 
-    def plot(self, params: Params = None, **options: Any) -> "Axes":
+    def plot(self, params: Params = None, **options: Any) -> Axes:
         """Plot the estimates and intervals. `options` are those of `plot_intervals`."""
         return pseudopost_py.plot_intervals(self, params, **options)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pseudopost_py.sampling.density import Density
 from pseudopost_py.sampling.nuts import Sampler
-from pseudopost_py.sampling.parallel import Output, run_tasks
+from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.stan.workers import cores
 
 _VALUES_AT_ONCE = 1 << 21
@@ -15,7 +15,7 @@ _FEWEST_ROWS, _MOST_ROWS = 16, 250  # of a batch: enough to vectorise, and few e
 _MOST_TASKS = 64  # Each carries a copy of the program, its data and the function.
 
 
-def in_batches(
+def in_batches[Output](
     function: Callable[[Density, Sampler], Output],
     rows: Density,
     values_a_row: int,

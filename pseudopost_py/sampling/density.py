@@ -53,7 +53,7 @@ class Density:
     numbers: Ints | None = None
 
     @classmethod
-    def of(cls, program: Program) -> "Density":
+    def of(cls, program: Program) -> Density:
         """Return a program's own posterior."""
         return cls([Term(program)])
 
@@ -84,15 +84,15 @@ class Density:
             return ""
         return f" at draw {self.numbers[row] + 1} of the shared variables"
 
-    def take(self, rows: Ints | slice) -> "Density":
+    def take(self, rows: Ints | slice) -> Density:
         numbers = None if self.numbers is None else self.numbers[rows]
         return replace(self, fixed=self.fixed[rows], given=self.given[rows], numbers=numbers)
 
-    def repeated(self, total: int) -> "Density":
+    def repeated(self, total: int) -> Density:
         """Return each row several times over, so that there is one for each of `total` points."""
         return self.take(np.repeat(np.arange(len(self)), total // len(self)))
 
-    def with_data(self, changes: dict[str, Any]) -> "Density":
+    def with_data(self, changes: dict[str, Any]) -> Density:
         terms = [term._replace(program=term.program.with_data(changes)) for term in self.terms]
         return replace(self, terms=terms)
 
@@ -155,8 +155,8 @@ class Density:
         if not strict:
             return points
         raise ComputationError(
-            f"{self.name} has no finite density{each.where(rows[0])}, from any starting point. "
-            f"{each.take(rows[:1])._complaint(starts[rows[:1]])}",
+            f"{self.name} has no finite density{each.where(int(rows[0]))}, from any starting "
+            f"point. {each.take(rows[:1])._complaint(starts[rows[:1]])}",
             "Declare the parameters' bounds, and make the program valid wherever they allow.",
         )
 

@@ -41,7 +41,7 @@ def refuse_improper(density: Density, along: Bools, evidence: str) -> None:
     row = np.argwhere(along)[0, 0]
     names = density.program.layout.unconstrained.take(density.coordinates[along[row]]).variables
     raise Improper(
-        f"{density.name} seems improper{density.where(row)}: {evidence} along "
+        f"{density.name} seems improper{density.where(int(row))}: {evidence} along "
         f"{listing(f'`{name}`' for name in names)}.",
         "Give each parameter a proper prior, or remove those that the data cannot identify.",
     )

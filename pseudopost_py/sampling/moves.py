@@ -81,7 +81,8 @@ def _stratified_ancestors(
     for _ in range(8):  # Power iteration.
         axis = z.T @ (z @ axis) / len(z)
     order = np.argsort(z @ axis)
-    return u[order[systematic_resample(log_weights[order], count, rng)]]
+    resampled: Floats = u[order[systematic_resample(log_weights[order], count, rng)]]
+    return resampled
 
 
 class MetropolisMove:

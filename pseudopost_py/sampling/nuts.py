@@ -102,7 +102,7 @@ class Sampler:
     def chain_count(self) -> int:
         return self.settings.chains or limits.CHAINS
 
-    def spawn(self, count: int) -> list["Sampler"]:
+    def spawn(self, count: int) -> list[Sampler]:
         """Return samplers for separate tasks, each with random numbers of its own."""
         return [Sampler(rng, self.settings) for rng in self.rng.spawn(count)]
 

@@ -5,15 +5,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from pseudopost_py.errors import ComputationError, InputError, StanError
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.progress import stage
 from pseudopost_py.stan.workers import Allowance, cores
-
-Task = TypeVar("Task")
-Output = TypeVar("Output")
 
 _allowances: dict[str, Allowance] = {}
 
@@ -30,7 +27,7 @@ def as_executor(executor: object) -> Executor | None:
     )
 
 
-def run_tasks(
+def run_tasks[Task, Output](
     function: Callable[[Task], Output],
     tasks: Sequence[Task],
     *,

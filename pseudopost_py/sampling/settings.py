@@ -25,7 +25,7 @@ class NutsSettings:
     inits: float | tuple[Mapping[str, Any], ...] | None = None
 
     @classmethod
-    def of(cls, sampler: Mapping[str, Any] | None) -> "NutsSettings":
+    def of(cls, sampler: Mapping[str, Any] | None) -> NutsSettings:
         if not isinstance(sampler, Mapping | None):
             raise InputError('`sampler` must be a mapping, like {"adapt_delta": 0.95}.')
         given = {key: value for key, value in (sampler or {}).items() if value is not None}

@@ -22,14 +22,14 @@ class Weights(NamedTuple):
     bounded: Bools
 
     @classmethod
-    def of(cls, log_ratios: Floats, points: Floats | None = None) -> "Weights":
+    def of(cls, log_ratios: Floats, points: Floats | None = None) -> Weights:
         """Smooth the ratios. Given one set's (S, d) `points`, copies of a point count as one."""
         smoothed = psis(log_ratios)
         size = weights_ess(smoothed.log_weights)
         if points is not None:
-            key = points @ np.random.default_rng(0).uniform(1, 2, points.shape[1])
+            key = points @ np.random.default_rng(0).uniform(1, 2, size=(points.shape[1],))
             merged = np.bincount(np.unique(key, return_inverse=True)[1], smoothed.weights)
-            size = 1 / (merged**2).sum()
+            size = np.asarray(1 / (merged**2).sum())
         top = log_ratios.max(axis=-1, keepdims=True)
         tied = ((log_ratios == top) & np.isfinite(top)).sum(axis=-1) >= TIED_DRAWS
         even = size >= EVEN_SHARE * log_ratios.shape[-1]

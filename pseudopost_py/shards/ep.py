@@ -101,7 +101,7 @@ class ExpectationPropagation:
                 and worst > max(self.trace[-1]["change"], limits.DIVERGING)
             ):
                 damping = max(damping / 2, limits.LEAST_DAMPING)
-            self.converged, is_close = is_noise and is_close, beyond_noise < limits.CLOSE
+            self.converged, is_close = is_noise and is_close, bool(beyond_noise < limits.CLOSE)
             # Old and new are weighted by precision, unless the old may hold a drift.
             is_averaged = self.converged and noise.any()
             by_precision = _variances(self.moments).max() / noise.max() if is_averaged else 1
@@ -172,4 +172,5 @@ def skewed_noise(moments: Approximation, count: int, rng: np.random.Generator) -
     )
     z = np.expm1(log_sd * rng.standard_normal((count, len(skew))) - log_sd**2 / 2)
     white: Floats = z * np.sign(log_sd) / np.expm1(log_sd**2) ** 0.5
-    return white @ moments.root.T
+    points: Floats = white @ moments.root.T
+    return points

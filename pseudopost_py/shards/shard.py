@@ -25,17 +25,17 @@ class Natural(NamedTuple):
     shift: Floats
 
     @classmethod
-    def of(cls, moments: Approximation, origin: Floats) -> "Natural":
+    def of(cls, moments: Approximation, origin: Floats) -> Natural:
         return cls(moments.precision, moments.precision @ (moments.mean - origin))
 
     @classmethod
-    def total(cls, parts: Sequence["Natural"]) -> "Natural":
+    def total(cls, parts: Sequence[Natural]) -> Natural:
         return cls(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
 
-    def plus(self, other: "Natural", times: float = 1.0) -> "Natural":
+    def plus(self, other: Natural, times: float = 1.0) -> Natural:
         return Natural(self.precision + times * other.precision, self.shift + times * other.shift)
 
-    def moved(self, old: Floats, new: Floats) -> "Natural":
+    def moved(self, old: Floats, new: Floats) -> Natural:
         """Return the same density, measured from a new origin."""
         return Natural(self.precision, self.shift + self.precision @ (old - new))
 

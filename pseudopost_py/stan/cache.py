@@ -13,19 +13,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 from filelock import FileLock
+lazy from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import InputError, StanError
 from pseudopost_py.files import write_atomically
 from pseudopost_py.progress import stage
 from pseudopost_py.stan.install import find_cmdstan, make_command
 from pseudopost_py.stan.source import RECORD, Source, stanc
-
-if TYPE_CHECKING:
-    from cmdstanpy import CmdStanModel
 
 log = logging.getLogger("pseudopost_py")
 
@@ -147,10 +145,8 @@ def evaluator(source: Source) -> Path:
     return executable.path
 
 
-def sampler(source: Source) -> "CmdStanModel":
+def sampler(source: Source) -> CmdStanModel:
     """Return the program as cmdstanpy runs it, built if need be."""
-    from cmdstanpy import CmdStanModel
-
     build(executable := Executable(source, evaluator=False))
     # cmdstanpy checks the Stan file again, even when it is given the executable.
     options = {"allow-undefined": True} if source.user_header else None

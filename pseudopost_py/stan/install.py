@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
+lazy import cmdstanpy
+lazy import rattler
 
 from pseudopost_py.errors import StanError
 
@@ -27,8 +29,6 @@ class CmdStan(NamedTuple):
 
 def find_cmdstan() -> CmdStan:
     """Return the CmdStan that cmdstanpy would use, or raise `StanError` saying how to get one."""
-    import cmdstanpy  # Late, here and elsewhere: reading CSV files does not need it.
-
     advice = "Run `pseudopost install-cmdstan`, or point the CMDSTAN variable at an installation."
     try:
         path = Path(cmdstanpy.cmdstan_path())
@@ -129,8 +129,6 @@ def _install(home: Path) -> Path:
 
 
 async def _download(prefix: Path) -> str:
-    import rattler
-
     records = await rattler.solve(
         ["conda-forge"],
         [f"cmdstan>={_OLDEST_TEXT}"],

@@ -71,7 +71,7 @@ class Names(tuple[str, ...]):
         """Return the columns that belong to any of `variables`, in their own order."""
         return np.flatnonzero([variable_of(name) in variables for name in self])
 
-    def take(self, columns: Iterable[int]) -> "Names":
+    def take(self, columns: Iterable[int]) -> Names:
         """Return the names of `columns`."""
         return Names(self[column] for column in columns)
 

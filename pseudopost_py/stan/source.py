@@ -7,13 +7,12 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from typing import Any, NamedTuple, Union
+
+lazy from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import InputError, StanError
 from pseudopost_py.stan.install import find_cmdstan
-
-if TYPE_CHECKING:
-    from cmdstanpy import CmdStanModel
 
 RECORD = "source.json"  # The file in a cache entry from which its `Source` can be read back
 # Strings and comments are matched too, so that an `#include` inside one is skipped.
@@ -51,7 +50,7 @@ class Source:
         return json.dumps(vars(self))
 
     @classmethod
-    def from_json(cls, text: str) -> "Source":
+    def from_json(cls, text: str) -> Source:
         fields = json.loads(text)
         flags = tuple(fields["stanc_flags"]), tuple(fields["make_flags"])
         places = tuple(Place(*place) for place in fields.get("places", ()))
@@ -142,8 +141,6 @@ def _expanded(code: str, name: str, folders: Sequence[Path]) -> Iterator[tuple[s
 
 def as_source(model: ModelLike) -> Source:
     """Return the source of whatever a user passes as `model=`."""
-    from cmdstanpy import CmdStanModel
-
     if isinstance(model, Source):
         return model
     if isinstance(model, str | os.PathLike):
@@ -160,7 +157,7 @@ def as_source(model: ModelLike) -> Source:
     return read_source(file, _include_paths(model, file))
 
 
-def _include_paths(model: "CmdStanModel", file: Path) -> list[str]:
+def _include_paths(model: CmdStanModel, file: Path) -> list[str]:
     """Recover the search path, which cmdstanpy keeps private, from the files that it found."""
     if not _includes(_read(file)):
         return []

@@ -187,7 +187,7 @@ class Pool:
         self._owner = os.getpid()
         self._load_seconds = 0.0
 
-    def _own(self) -> "threading.RLock":
+    def _own(self) -> threading.RLock:
         """Return the lock. A forked child first forgets the processes of its parent."""
         if self._owner != os.getpid():
             self._reset()

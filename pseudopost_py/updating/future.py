@@ -273,5 +273,5 @@ def _forecasts(
         influence += (np.exp(normalised(joint)) - np.exp(log_weights[:good])).sum(axis=0)
         columns = {"seen": seen + np.arange(good), "elpd": elpd, "pareto_k": k[:good]}
         tables.append(pd.DataFrame(columns | {"refit": np.zeros(good, bool)}))
-        ratios, seen, window = running[-1], seen + good, min(2 * window, LONGEST_WINDOW)
+        ratios, seen, window = running[-1], seen + int(good), min(2 * window, LONGEST_WINDOW)
     return pd.concat(tables, ignore_index=True), influence, float(failed)

@@ -41,7 +41,7 @@ class Approximation:
     transform: PowerTransform | None = None
 
     @classmethod
-    def exact(cls, names: Names, mean: Floats, covariance: Floats) -> "Approximation":
+    def exact(cls, names: Names, mean: Floats, covariance: Floats) -> Approximation:
         """Return a normal that rests on no draws."""
         none = np.zeros_like(covariance)
         return cls(names, mean, covariance, none, none, none, none, np.zeros_like(mean))
@@ -62,18 +62,21 @@ class Approximation:
     @property
     def root(self) -> Floats:
         """The matrix L that gives u = mean + L z."""
-        return self.covariance @ self.whitener
+        root: Floats = self.covariance @ self.whitener
+        return root
 
     @property
     def precision(self) -> Floats:
         """The inverse covariance, less the upward bias that inverting an estimate adds."""
         inflation: Floats = 1 + self.covariance_error.sum(axis=1)
-        return (self.whitener / inflation) @ self.whitener.T
+        precision: Floats = (self.whitener / inflation) @ self.whitener.T
+        return precision
 
     def whitened(self, u: Floats) -> Floats:
-        return (u - self.mean) @ self.whitener
+        z: Floats = (u - self.mean) @ self.whitener
+        return z
 
-    def marginal(self, names: Collection[str]) -> "Approximation":
+    def marginal(self, names: Collection[str]) -> Approximation:
         """Return the part that concerns those of `names` that it has."""
         kept = np.flatnonzero([name in names for name in self.names])
         if len(kept) == len(self.names):
@@ -112,7 +115,8 @@ class Approximation:
         excess = z.T @ z / len(z) - np.eye(z.shape[1])
         own: Floats = np.diag(excess)
         cross: Floats = (self.coskewness_error.T * (excess - np.diag(own)) ** 2).sum(axis=1)
-        return self.coskewness_error @ own**2 / 4 + cross
+        total: Floats = self.coskewness_error @ own**2 / 4 + cross
+        return total
 
     def omitted_terms(self, z: Floats) -> Floats:
         """Return the variances of the gradient around z of the terms κ z_i z_j z_k.
@@ -257,7 +261,7 @@ class History:
     u: Floats
 
     @classmethod
-    def at(cls, steps: Sequence[Approximation], names: Names, u: Floats) -> "History":
+    def at(cls, steps: Sequence[Approximation], names: Names, u: Floats) -> History:
         columns = names.columns_of({name for step in steps for name in step.names.variables})
         return cls(steps, names.take(columns), u[:, columns])
 

@@ -25,7 +25,7 @@ class Previous:
     history: tuple[Approximation, ...] = ()
 
     @classmethod
-    def of(cls, fit: FitLike) -> "Previous":
+    def of(cls, fit: FitLike) -> Previous:
         draws = as_draws(fit)
         if len(draws) < FEWEST_DRAWS:
             raise InputError(

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,9 +47,6 @@ class UpdatedPosterior(Posterior):
     history: tuple[Approximation, ...] = ()
 
 
-Kind = TypeVar("Kind", bound=UpdatedPosterior)
-
-
 @dataclass
 class Outcome:
     """Unconstrained draws of a program, and all that a method has to say of them.
@@ -69,7 +66,7 @@ class Outcome:
     history: tuple[Approximation, ...] = ()
 
     @classmethod
-    def sampled(cls, method: str, program: Program, run: Run, count: int) -> "Outcome":
+    def sampled(cls, method: str, program: Program, run: Run, count: int) -> Outcome:
         diagnostics = {"divergences": run.verdict.divergences}
         return cls(method, program, *run.flat(count), diagnostics, run.findings())
 
@@ -88,7 +85,7 @@ class Outcome:
         """The largest stated error of an unconstrained mean, by which methods are compared."""
         return float(np.hypot(*self.relative_errors(self.u)).max())
 
-    def posterior(
+    def posterior[Kind: UpdatedPosterior](
         self,
         kind: type[Kind],
         options: Options,

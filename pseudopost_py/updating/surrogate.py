@@ -45,7 +45,7 @@ class Surrogate:
     @classmethod
     def of(
         cls, model: Model, u: Floats, log_lik: Floats, *, quadratic: bool = False
-    ) -> "Surrogate | None":
+    ) -> Surrogate | None:
         """Fit the values at u, unless they are too few."""
         levels = Levels.of(model)
         # A draw that a chain repeats must not be both fitted and held out.
@@ -71,7 +71,8 @@ class Surrogate:
         return min(fit.error for fit in self.fits) < limits.ROUGHEST_SURROGATE
 
     def _standardised(self, u: Floats) -> Floats:
-        return (self.levels.seen(u) - self.centre) @ self.frame
+        z: Floats = (self.levels.seen(u) - self.centre) @ self.frame
+        return z
 
     @cached_property
     def _concave(self) -> tuple[Floats, Floats]:

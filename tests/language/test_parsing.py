@@ -74,7 +74,7 @@ def test_arithmetic_binds_as_in_python(text):
     def value(code):
         try:
             return eval(code.replace("^", "**"))
-        except (OverflowError, ZeroDivisionError):
+        except OverflowError, ZeroDivisionError:
             return math.inf
 
     node = parse(Source("program", f"model {{ target += {text}; }}"))["model"].children[0]

@@ -5,6 +5,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+lazy from scipy.sparse import csc_array
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
@@ -60,8 +61,6 @@ def crossed(*groupings: Ints) -> Ints:
 
 def group_totals(x: Floats, codes: Ints) -> Floats:
     """Return the sums of rows by group."""
-    from scipy.sparse import csc_array
-
     totals: Floats = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ x
     return totals
 

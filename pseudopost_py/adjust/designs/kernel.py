@@ -46,7 +46,8 @@ class Replicates(NamedTuple):
     factors: Floats
 
     def totals(self, x: Floats) -> Floats:
-        return self.changes.T @ x
+        totals: Floats = self.changes.T @ x
+        return totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +90,16 @@ class Kernel:
         """Return W x, with the centring on both sides."""
         weighed = self.weigh(self.centred(x))
         weighed = weighed - self.shares(len(x)) @ weighed
-        return weighed if self.sizes is None else weighed * (self.sizes > 0)[:, None]
+        kept: Floats = weighed if self.sizes is None else weighed * (self.sizes > 0)[:, None]
+        return kept
 
     def meat(self, x: Floats) -> Floats:
         """Return xᵀ W x."""
         product = x.T @ self.apply(x)
-        return (product + product.T) / 2
+        symmetric: Floats = (product + product.T) / 2
+        return symmetric
 
-    def times(self, factor: float) -> "Kernel":
+    def times(self, factor: float) -> Kernel:
         pieces = [each._replace(factor=factor * each.factor) for each in self.pieces]
         return replace(self, weigh=partial(_scaled, factor, self.weigh), pieces=pieces)
 

@@ -87,7 +87,8 @@ class ReplicateWeights(Dependence):
 
 
 def _replicated(replicates: Replicates, x: Floats) -> Floats:
-    return replicates.changes @ (replicates.factors[:, None] * replicates.totals(x))
+    weighed: Floats = replicates.changes @ (replicates.factors[:, None] * replicates.totals(x))
+    return weighed
 
 
 def _multipliers(replicates: Floats, weights: ArrayLike | None) -> Floats:

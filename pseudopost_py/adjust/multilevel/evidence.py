@@ -91,7 +91,8 @@ class FromGroups(Evidence):
     def _scatter(self) -> Floats:
         """The series whose mean has the error of the fitted total gradient, in the frame."""
         along_y = self.marginal.at_all_draws(self.marginal.likelihood.residuals)
-        return along_y @ self.fit.straight_loadings
+        loadings: Floats = along_y @ self.fit.straight_loadings
+        return loadings
 
     def prior_curvature(self) -> Floats:
         """The model's own variance includes the prior's already."""
@@ -106,7 +107,8 @@ class FromGroups(Evidence):
     @cached_property
     def roughness(self) -> Floats:
         """The covariance of the error of the fitted total gradient, in the frame."""
-        return self._scatter.T @ self._scatter / len(self._scatter) ** 2
+        covariance: Floats = self._scatter.T @ self._scatter / len(self._scatter) ** 2
+        return covariance
 
     def are_rough(self, values: Floats) -> Bools:
         rough: Bools = self._along(self.roughness, values) > limits.ROUGH_MARGINAL**2
@@ -174,4 +176,5 @@ class GroupSandwich(Sandwich):
 
     def _unit_scores(self, z: Floats) -> Floats:
         frame = self.fit.frame
-        return self.evidence.marginal.scores(frame.unconstrained(z)) @ frame.basis
+        scores: Floats = self.evidence.marginal.scores(frame.unconstrained(z)) @ frame.basis
+        return scores

@@ -61,7 +61,8 @@ class MarginalFit(Fit):
         along_y += marginal.at_all_draws(marginal.likelihood.residuals)
         prior = self.prior.total_gradient(self.z) + marginal.at_all_draws(self.prior.residuals)
         likelihood = coordinates.pulled_back(self.theta, along_y)
-        return likelihood + prior @ np.linalg.inv(self.frame.basis)
+        total: Floats = likelihood + prior @ np.linalg.inv(self.frame.basis)
+        return total
 
     @cached_property
     def prior(self) -> Quadratics:

@@ -31,7 +31,7 @@ class Straightening:
         The non-centred coordinates, and the powers of the scales that multiply them.
     """
 
-    def __init__(self, u: Floats, measured: Ints, following: Ints, products: "Products") -> None:
+    def __init__(self, u: Floats, measured: Ints, following: Ints, products: Products) -> None:
         self.measured, self.following, self.products = measured, following, products
         self._places = np.r_[measured, following]
         position = np.empty(u.shape[1], np.intp)
@@ -135,7 +135,8 @@ def _symmetrising(centred: Floats) -> Floats:
         skewed = (standardised(centred * special.exprel(power * centred)) ** 3).sum(axis=0) > 0
         low, high = np.where(skewed, low, power), np.where(skewed, power, high)
     found = (low + high) / 2
-    return np.where(np.abs(found) * sd > limits.LEAST_BENDING, found, 0)
+    bending: Floats = np.where(np.abs(found) * sd > limits.LEAST_BENDING, found, 0)
+    return bending
 
 
 class Products(NamedTuple):

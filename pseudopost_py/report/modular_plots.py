@@ -87,7 +87,9 @@ def plot_conditional_density(
     ax = prepared(ax, xlabel=param, ylabel="Conditional density")
     pooled = propagation.values[..., single(propagation.names, param)].ravel()
     low, high = np.quantile(pooled, [0.001, 0.999])
-    ax.hist(pooled, 50, range=(float(low), float(high)), density=True, color="0.88", label="all draws")
+    ax.hist(
+        pooled, 50, range=(float(low), float(high)), density=True, color="0.88", label="all draws"
+    )
     return _curves(ax, propagation.density(param, by, quantiles), "value", "density")
 
 

@@ -50,7 +50,9 @@ def output(
         return values, []
     earlier = columns < density.program.layout.ends[1]
     rows = density.repeated(len(u)).take(failed)
-    values[failed[:, None], np.flatnonzero(earlier)] = rows.constrain(u[failed], columns[earlier], rng)
+    values[failed[:, None], np.flatnonzero(earlier)] = rows.constrain(
+        u[failed], columns[earlier], rng
+    )
     text = (
         f"Stan rejected the generated quantities of {len(failed)} draws, first draw "
         f"{failed[0] + 1}. They are NaN there; the parameters are not affected."

@@ -15,15 +15,13 @@ from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_fi
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import systematic_resample
 from pseudopost_py.numerics.mcmc import spread_over
-from pseudopost_py.numerics.regression import spread_out
 from pseudopost_py.sampling import Density, Run, Sampler, Tuning, Weights
 from pseudopost_py.sampling.density import merged
-from pseudopost_py.sampling.importance import from_the_mode, has_a_valley
-from pseudopost_py.sampling.metric import metric
+from pseudopost_py.sampling.importance import from_the_mode
 from pseudopost_py.sampling.moves import NutsMove
 from pseudopost_py.sampling.tempering import TooFar, temper
-from pseudopost_py.sampling.thresholds import MOST_DENSE_METRIC
 from pseudopost_py.updating import thresholds as limits
+from pseudopost_py.updating.new_mode import single_mode
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Reweighting, given_up_for
@@ -154,22 +152,11 @@ class Exact:
     def _by_importance(
         self, density: Density, u: Floats, program: Program, count: int
     ) -> Outcome | None:
-        if density.size > MOST_DENSE_METRIC:
+        if (mode := single_mode(density, u, self.sampler)) is None:
             return None
         log_density = partial(self.sampler.map, density.log_density)
-        root = metric(u, metric(u))
-        mode = density.climb(u.mean(axis=0)[None], root[None], limits.NEWTON_ITERATIONS)
-        outlying = u[spread_out(u, limits.OUTLYING_DRAWS)]
-        if not mode.found[0] or has_a_valley(log_density, outlying, mode.point[0]):
-            return None
-        drawn = from_the_mode(log_density, mode.point[0], mode.root[0], count, self.sampler.rng)
-        if drawn is None:
-            return None
-        k, size = float(drawn.weights.k), float(drawn.weights.ess)
-        text = f"Proposals at the new mode are worth {size:.0f} draws, with Pareto k {k:.2f}."
-        diagnostics = {"proposal_k": k, "proposal_ess": size} | drawn.diagnostics
-        findings = [note("moved_proposal", text), *drawn.findings]
-        return Outcome("importance", program, drawn.u, (count,), diagnostics, findings, drawn.lp)
+        drawn = from_the_mode(log_density, *mode, count, self.sampler.rng)
+        return None if drawn is None else Outcome.proposed("importance", program, drawn)
 
     def _tempered(
         self,

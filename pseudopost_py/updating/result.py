@@ -16,6 +16,7 @@ from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Hash, Options, Posterior
 from pseudopost_py.results.columns import output, reported_by_default
 from pseudopost_py.sampling import Density, Run
+from pseudopost_py.sampling.importance import Resampled
 from pseudopost_py.stan.names import Names
 from pseudopost_py.updating.moments import Approximation, History
 from pseudopost_py.updating.thresholds import FEWEST_DRAWS, LARGE_ERROR, NOISE_MARGIN, ROUGHEST_LP
@@ -69,6 +70,14 @@ class Outcome:
     def sampled(cls, method: str, program: Program, run: Run, count: int) -> Outcome:
         diagnostics = {"divergences": run.verdict.divergences}
         return cls(method, program, *run.flat(count), diagnostics, run.findings())
+
+    @classmethod
+    def proposed(cls, method: str, program: Program, drawn: Resampled) -> Outcome:
+        k, size = float(drawn.weights.k), float(drawn.weights.ess)
+        text = f"Proposals at the new mode are worth {size:.0f} draws, with Pareto k {k:.2f}."
+        diagnostics = {"proposal_k": k, "proposal_ess": size} | drawn.diagnostics
+        findings = [note("moved_proposal", text), *drawn.findings]
+        return cls(method, program, drawn.u, (len(drawn.u),), diagnostics, findings, drawn.lp)
 
     @property
     def inherited(self) -> History:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +13,28 @@ from pseudopost_py.model.batch import omitted_findings
 from pseudopost_py.model.identity import comparable_lp
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import systematic_resample, weights_ess
+from pseudopost_py.numerics.polynomial import Polynomial
 from pseudopost_py.numerics.power_transform import PowerTransform
 from pseudopost_py.numerics.regression import standardised
 from pseudopost_py.numerics.student import t_log_density
-from pseudopost_py.sampling import Density, Run, Sampler, Weights
+from pseudopost_py.sampling import Density, Run, Sampler, Tuning, Weights
+from pseudopost_py.sampling.importance import from_the_mode
 from pseudopost_py.updating import thresholds as limits
 from pseudopost_py.updating.batch import Batch
 from pseudopost_py.updating.moments import approximate
+from pseudopost_py.updating.new_mode import single_mode
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, fitted_to
 from pseudopost_py.updating.result import Outcome, WeightedDraws, with_lp
 from pseudopost_py.updating.surrogate import Surrogate, is_density_of
+
+
+class _Made(NamedTuple):
+    """Draws under one `fit` of a surrogate, and the sd of its `error` at them."""
+
+    outcome: Outcome
+    fit: Polynomial | None
+    error: float
 
 
 @dataclass
@@ -93,15 +105,9 @@ class StandIn:
         if not is_density_of(Density([prior], surrogate.factor), old):
             return None
         density = batch.density(True, surrogate.factor)
-        run = sampler.sample_again(density, sampler.after(density, old, batch.funnels), self.count)
-        outcome = Outcome.sampled("normal", program, run, self.count)
-        fit, error = surrogate.best(outcome.u)
-        u, ratios = self._enough(outcome.u, density, run, lambda u: surrogate.correction(fit, u))
-        outcome.lp = lp = sampler.map(density.log_density, u) + ratios
-        kept = with_lp(program.parameters, program.constrain(u), lp, (len(u),), program.seed)
-        outcome.particles = WeightedDraws(kept, ratios)
-        if fit is not None:
-            self._resample(outcome, u, ratios)
+        outcome, fit, error = self._proposed(density, surrogate, old) or self._by_nuts(
+            density, surrogate, sampler.after(density, old, batch.funnels)
+        )
         outcome.history = (*previous.history, surrogate.as_step(normal, error, outcome.u))
         # An `lp__` that was saved with few figures may be rougher than a plain normal.
         if replace(outcome, history=(*previous.history, normal)).worst_error < outcome.worst_error:
@@ -116,6 +122,37 @@ class StandIn:
         )
         outcome.findings.append(note("polynomial", text))
         return outcome
+
+    def _proposed(self, density: Density, surrogate: Surrogate, old: Floats) -> _Made | None:
+        """Draw by importance sampling from the mode, if the new posterior is nearly normal."""
+        sampler = self.sampler
+        if (mode := single_mode(density, old, sampler)) is None:
+            return None
+        centre, root = mode
+        fit = surrogate.best(centre + sampler.rng.standard_normal(old.shape) @ root.T)[0]
+
+        def log_density(u: Floats) -> Floats:
+            return sampler.map(density.log_density, u) + surrogate.correction(fit, u)
+
+        if (drawn := from_the_mode(log_density, centre, root, self.count, sampler.rng)) is None:
+            return None
+        error = np.hypot(surrogate.error_of(fit, drawn.u), drawn.polynomial_error or 0)
+        outcome = Outcome.proposed("normal", self.shared.program, drawn)
+        return _Made(outcome, fit, float(error))
+
+    def _by_nuts(self, density: Density, surrogate: Surrogate, tuning: Tuning) -> _Made:
+        """Sample under the quadratic, and weight the higher terms in."""
+        sampler, program = self.sampler, self.shared.program
+        run = sampler.sample_again(density, tuning, self.count)
+        outcome = Outcome.sampled("normal", program, run, self.count)
+        fit, error = surrogate.best(outcome.u)
+        u, ratios = self._enough(outcome.u, density, run, lambda u: surrogate.correction(fit, u))
+        outcome.lp = lp = sampler.map(density.log_density, u) + ratios
+        kept = with_lp(program.parameters, program.constrain(u), lp, (len(u),), program.seed)
+        outcome.particles = WeightedDraws(kept, ratios)
+        if fit is not None:
+            self._resample(outcome, u, ratios)
+        return _Made(outcome, fit, error)
 
     def _sampled_under(self, prior: ParametricPrior) -> tuple[Density, Run]:
         sampler, factor = self.sampler, prior.factor(self.shared)

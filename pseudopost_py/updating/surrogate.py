@@ -111,7 +111,14 @@ class Surrogate:
                 return None, float(np.hypot(errors[tier], np.std(ratios)))
             if Weights.of(ratios).trusted(len(u) / limits.MOST_SURPLUS):
                 return self.fits[tier], errors[tier]
-        return None, float(np.hypot(errors[0], np.std(self.correction(self.fits[0], u))))
+        return None, self.error_of(None, u)
+
+    def error_of(self, fit: Polynomial | None, u: Floats) -> float:
+        """Return the sd of a fit's error at the draws u; with None, that of `factor` alone."""
+        z = self._standardised(u)
+        if fit is not None:
+            return fit.error_at(z)
+        return float(np.hypot(self.fits[0].error_at(z), np.std(self.correction(self.fits[0], u))))
 
     def as_step(self, normal: Approximation, error: float, u: Floats) -> Approximation:
         """Return what a chain of updates remembers of the `error` at the new draws u.

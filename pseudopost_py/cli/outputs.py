@@ -1,8 +1,10 @@
 """Where a command's result goes: checked before the work, and written after all of it."""
 
+import stat
 import tempfile
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
@@ -92,8 +94,9 @@ def _format_of(path: str) -> str:
 def _writable(path: str) -> Path:
     try:
         target = Path(path).expanduser().resolve()
-        if target.exists() and not target.is_file():
-            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        with suppress(FileNotFoundError):  # `exists` would also hide a name that is too long.
+            if not stat.S_ISREG(target.stat().st_mode):
+                raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
         if not target.parent.is_dir():
             raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
         tempfile.TemporaryFile(dir=target.parent).close()

@@ -15,6 +15,11 @@ import pytest
 from pseudopost_py.cli.commands import COMMANDS
 
 
+def messages(stderr):
+    """The lines without those of progress, which appear or not by the machine's speed."""
+    return [line for line in stderr.splitlines() if line.strip() and not line.startswith("[")]
+
+
 def test_bare_csv_files_need_no_cmdstan_and_no_compiler(spawn, folder):
     bare = {"HOME": str(folder), "PATH": "", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
     process = spawn("adjust", *Path("out").glob("*.csv"), env=bare, python=["-X", "importtime"])
@@ -28,7 +33,7 @@ def test_bare_csv_files_need_no_cmdstan_and_no_compiler(spawn, folder):
     assert draws["beta"].std() != pytest.approx(expected, rel=0.03)
     # Debiasing and the jackknife each move the plain formula by about one percent.
     assert float(rows["beta"][3]) == pytest.approx(expected, rel=0.02)
-    assert all(line.startswith("import time:") for line in imports.splitlines())
+    assert all(line.startswith("import time:") for line in messages(imports))
     assert "matplotlib" not in imports
     assert "jinja2" not in imports
 
@@ -92,7 +97,7 @@ def test_the_manuals_makefile_runs(manual):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(["make"], env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0
-    assert [line.partition(" as ")[0] for line in done.stderr.splitlines()] == [
+    assert [line.partition(" as ")[0] for line in messages(done.stderr)] == [
         "pseudopost: note: Read"
     ]
     assert "| ij.quant | beta" in Path("results.md").read_text()

@@ -12,7 +12,7 @@ from pseudopost_py.findings import note
 from pseudopost_py.model import Model, Program, Term
 from pseudopost_py.model.funnels import funnels
 from pseudopost_py.model.identity import comparable_lp, compare_lp, curvature_findings
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.importance import systematic_resample
 from pseudopost_py.numerics.mcmc import spread_over
 from pseudopost_py.sampling import Density, Run, Sampler, Tuning, Weights
@@ -23,6 +23,7 @@ from pseudopost_py.sampling.tempering import TooFar, temper
 from pseudopost_py.updating import thresholds as limits
 from pseudopost_py.updating.new_mode import single_mode
 from pseudopost_py.updating.previous import Previous
+from pseudopost_py.updating.ratios import LogRatios
 from pseudopost_py.updating.result import Outcome
 from pseudopost_py.updating.reweight import Reweighting, given_up_for
 
@@ -58,11 +59,12 @@ class Exact:
     def update(self, change: list[Term], model: Model, method: str, count: int) -> Outcome:
         """Go to the old density plus the terms `change`, whose output is that of `model`."""
         weighted, needed, program = None, limits.ESS_SHARE_WITH_DATA * count, model.program
+        ratios = LogRatios(self.old, change, self.u, self._lp, self._lp_error, self.sampler)
         if method not in ("psis", "smc"):
-            weights = self._probe(change)
+            weights = self._probe(ratios)
             promised = weights.ess / len(weights.log_weights) * len(self.u)
         if method in ("psis", "smc") or (method == "auto" and promised > limits.PROMISE * needed):
-            weighted = self._weighted(change)
+            weighted = self._weighted(ratios)
             weights = weighted.weights
         if weighted and (method == "psis" or (method == "auto" and weights.trusted(needed))):
             advice = f"Use {option('method', 'auto')}."
@@ -70,7 +72,7 @@ class Exact:
         elif weighted and method == "smc":
             outcome = given_up_for(weights, self._tempered(weighted, change, program, count))
         else:
-            outcome = given_up_for(weights, self._afresh(change, model, method, count))
+            outcome = given_up_for(weights, self._afresh(ratios, model, method, count))
         outcome.findings += self.findings
         return outcome
 
@@ -96,45 +98,23 @@ class Exact:
             density, self.sampler.after(density, u, funnels(model)), count
         )
 
-    def _log_ratios(self, change: list[Term], rows: Ints) -> tuple[Floats, Floats | None]:
-        """Return log(new / old) at some of the draws, and the old log density if it is known.
+    def _weighted(self, ratios: LogRatios) -> Reweighting:
+        return Reweighting(self.previous, self.u, *ratios.at(np.arange(len(self.u))))
 
-        Both densities are of the unconstrained u, so even bounds that move with the data are fine.
-        """
-
-        def at_rows(terms: list[Term]) -> Floats:
-            return self.sampler.map(Density(terms).log_density, self.u[rows])
-
-        saved, new = None if self._lp is None else self._lp[rows], merged(Term(self.old), *change)
-        if len(new) >= len(change):  # The change is a factor, and not a whole new density.
-            return at_rows(change) if change else np.zeros(len(rows)), saved
-        after = at_rows(new)
-        with np.errstate(invalid="ignore"):
-            if saved is not None and self._lp_error is not None:  # That saves half the work.
-                finite = (after - saved)[np.isfinite(after - saved)]
-                spread = np.std(finite) if len(finite) else 0
-                if self._lp_error < min(limits.LP_ERROR, limits.LP_ERROR_SHARE * spread):
-                    return after - saved, saved
-            before = at_rows([Term(self.old)])
-            return after - before, before
-
-    def _weighted(self, change: list[Term]) -> Reweighting:
-        return Reweighting(self.previous, self.u, *self._log_ratios(change, np.arange(len(self.u))))
-
-    def _probe(self, change: list[Term]) -> Weights:
+    def _probe(self, ratios: LogRatios) -> Weights:
         """Return the weights of a few draws, which show whether the rest are worth evaluating."""
         rows = spread_over(np.arange(len(self.u)), limits.PROBED_DRAWS)
         with np.errstate(invalid="ignore"):
-            after = self.log_weights[rows] + self._log_ratios(change, rows)[0]
+            after = self.log_weights[rows] + ratios.at(rows)[0]
         return Weights.of(np.where(np.isnan(after), -np.inf, after))
 
     def _equally_weighted(self) -> Floats:
         return self.u[systematic_resample(self.log_weights, len(self.u), self.sampler.rng)]
 
-    def _afresh(self, change: list[Term], model: Model, method: str, count: int) -> Outcome:
+    def _afresh(self, ratios: LogRatios, model: Model, method: str, count: int) -> Outcome:
         """Make new draws, for which the old ones only show the way."""
+        change, program = ratios.change, model.program
         density, u = Density(merged(Term(self.old), *change)), self._equally_weighted()
-        program = model.program
         if method != "refit" and (outcome := self._by_importance(density, u, program, count)):
             return outcome
         if method == "importance":
@@ -146,7 +126,7 @@ class Exact:
         run = self._nuts(density, u, model, count)
         if method == "auto" and run.has_separate_modes:
             with suppress(TooFar):  # Only tempering gives each mode its share.
-                return self._tempered(self._weighted(change), change, program, count, run.end)
+                return self._tempered(self._weighted(ratios), change, program, count, run.end)
         return self._sampled("refit", density, program, run, count)
 
     def _by_importance(

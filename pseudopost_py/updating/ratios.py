@@ -29,12 +29,10 @@ class LogRatios:
 
     def at(self, rows: Ints) -> tuple[Floats, Floats | None]:
         """Return the ratios at some of the draws, and the old log density if it is known."""
-        saved, new = (
-            None if self.lp is None else self.lp[rows],
-            merged(Term(self.old), *self.change),
-        )
+        saved = None if self.lp is None else self.lp[rows]
         if not self.change:
             return np.zeros(len(rows)), saved
+        new = merged(Term(self.old), *self.change)
         if len(new) >= len(self.change):  # The change is a factor, and not a whole new density.
             return self._log_density("change", self.change, rows), saved
         after = self._log_density("new", new, rows)

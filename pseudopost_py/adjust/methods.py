@@ -16,7 +16,8 @@ class BreadName(NamedTuple):
 ESTIMATORS = {
     "naive": "",
     "ij": "the infinitesimal jackknife ($giordano2023)",
-    "sandwich": "a linear map of the draws to the sandwich covariance ($ribatet2012; $mueller2013)",
+    "sandwich": "a linear map of the draws ($williams2021) to the sandwich covariance "
+    "($mueller2013)",
     "ofs": "the open-faced sandwich ($shaby2014)",
 }
 BREADS = {

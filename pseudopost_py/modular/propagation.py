@@ -148,7 +148,7 @@ class Propagation(Reportable):
     def account(self) -> Account:
         sentence = (
             "We split each posterior variance into the mean of its conditional variance and the "
-            "variance of its conditional mean, given the shared variables ($frazier2022)."
+            "variance of its conditional mean, given the shared variables ($frazier2025)."
         )
         lead = "{1} draws at each of {0} shared values".format(*self.values.shape)
         return Account("Propagation of uncertainty", lead, [sentence], {"Seed": self.seed})

@@ -30,7 +30,7 @@ _METHODS = {
     "importance": "importance resampling",
     "mcmc": "the no-U-turn sampler",
 }
-_TEMPERED = {"power": "loss ($carmona2020)", "marginal": "marginal likelihood (after $frazier2022)"}
+_TEMPERED = {"power": "loss ($carmona2020)", "marginal": "marginal likelihood (after $frazier2025)"}
 
 
 class Recipe(NamedTuple):
@@ -191,7 +191,7 @@ def sentences(
     else:
         said.insert(
             0,
-            "We computed the cut posterior ($plummer2015; $frazier2022), in which the draws of "
+            "We computed the cut posterior ($plummer2015; $frazier2025), in which the draws of "
             f"{names} come from the first module alone, with no feedback from the second.",
         )
     if methods:

@@ -22,14 +22,18 @@ _WORKS = {
     "(2017). Stan: a probabilistic programming language. Journal of Statistical Software, 76(1).",
     "delmoral2006": "Del Moral et al., 2006: Del Moral, P., Doucet, A., & Jasra, A. (2006). "
     "Sequential Monte Carlo samplers. Journal of the Royal Statistical Society B, 68, 411–436.",
-    "frazier2022": "Frazier & Nott, 2022: Frazier, D. T., & Nott, D. J. (2022). Cutting feedback "
-    "and modularized analyses in generalized Bayesian inference. arXiv:2202.09968.",
+    "frazier2025": "Frazier & Nott, 2025: Frazier, D. T., & Nott, D. J. (2025). Cutting feedback "
+    "and modularized analyses in generalized Bayesian inference. Bayesian Analysis, 20(4). "
+    "doi:10.1214/24-BA1448.",
     "giordano2023": "Giordano & Broderick, 2023: Giordano, R., & Broderick, T. (2023). The "
     "Bayesian infinitesimal jackknife for variance. arXiv:2305.06466.",
     "hansen2025": "Hansen, 2025: Hansen, B. E. (2025). Standard errors for "
     "difference-in-difference regression. Journal of Applied Econometrics, 40, 291–309.",
     "hausman1978": "Hausman, 1978: Hausman, J. A. (1978). Specification tests in econometrics. "
     "Econometrica, 46, 1251–1271.",
+    "kallioinen2024": "Kallioinen et al., 2024: Kallioinen, N., Paananen, T., Bürkner, P.-C., & "
+    "Vehtari, A. (2024). Detecting and diagnosing prior and likelihood sensitivity with "
+    "power-scaling. Statistics and Computing, 34, 57.",
     "lai": "Lai, n.d.: Lai, M. (n.d.). pseudopost [R package]. github.com/marklhc/pseudopost",
     "lazarus2018": "Lazarus et al., 2018: Lazarus, E., Lewis, D. J., Stock, J. H., & Watson, M. W. "
     "(2018). HAR inference: recommendations for practice. Journal of Business & Economic "
@@ -43,9 +47,6 @@ _WORKS = {
     "Econometrica, 55, 703–708.",
     "plummer2015": "Plummer, 2015: Plummer, M. (2015). Cuts in Bayesian graphical models. "
     "Statistics and Computing, 25, 37–43.",
-    "ribatet2012": "Ribatet et al., 2012: Ribatet, M., Cooley, D., & Davison, A. C. (2012). "
-    "Bayesian inference from composite likelihoods, with an application to spatial extremes. "
-    "Statistica Sinica, 22, 813–845.",
     "rust1996": "Rust & Rao, 1996: Rust, K. F., & Rao, J. N. K. (1996). Variance estimation for "
     "complex surveys using replication techniques. Statistical Methods in Medical Research, 5, "
     "283–310.",
@@ -60,6 +61,9 @@ _WORKS = {
     "vehtari2024": "Vehtari et al., 2024: Vehtari, A., Simpson, D., Gelman, A., Yao, Y., & Gabry, "
     "J. (2024). Pareto smoothed importance sampling. Journal of Machine Learning Research, "
     "25(72).",
+    "williams2021": "Williams & Savitsky, 2021: Williams, M. R., & Savitsky, T. D. (2021). "
+    "Uncertainty estimation for pseudo-Bayesian inference under complex sampling. International "
+    "Statistical Review, 89(1), 72–107.",
 }
 
 

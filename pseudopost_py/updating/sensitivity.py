@@ -1,4 +1,7 @@
-"""Power-scaling: how a posterior moves when its prior or its likelihood is raised to a power."""
+"""Power-scaling: how a posterior moves when its prior or its likelihood is raised to a power.
+
+The method is that of Kallioinen, Paananen, Bürkner & Vehtari (2024). The diagnosis is not.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -57,6 +60,8 @@ def power_sensitivity(
         decide alone give `likelihood_sd` −0.5 and zeros elsewhere. `mcse` is the largest Monte
         Carlo error of the prior's two. `prior_k` and `likelihood_k` are the worse Pareto k at
         powers 0.8 and 1.25: when high, the slopes hold only very near 1. `diagnosis` sums it up.
+        It differs from that of R's priorsense, which measures a distance between distributions and
+        reports a conflict whenever both powers matter. Here they must pull the mean opposite ways.
 
     Examples
     --------
@@ -228,7 +233,7 @@ def power_scale(
         ]
         outcome.findings += previous.findings(parameters := list(program.parameters.variables))
         outcome.diagnostics |= {"prior_power": prior, "likelihood_power": likelihood}
-        said = [f"We raised {powers}.", *sentences(outcome)]
+        said = [f"We raised {powers} ($kallioinen2024).", *sentences(outcome)]
         inputs = [hash_of("model", program.source), hash_of("data", program)]
         inputs.append(previous.hash(parameters))
         title = "Power-scaled posterior"

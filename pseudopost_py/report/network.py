@@ -11,6 +11,7 @@ lazy from matplotlib.collections import LineCollection
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.report.axes import COLOURS, LITERAL, Plottable, is_naive, prepared, rows_of
+from pseudopost_py.report.couplings import network_of as network_of
 from pseudopost_py.report.plots import short
 from pseudopost_py.stan.names import Names
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.integrate import trapezoid
@@ -46,45 +45,13 @@ def test_the_influences_on_one_scalar_are_its_column_of_all(result):
     np.testing.assert_allclose(plotted * result.table["se"][1], result.influence()["mu[2]"])
 
 
-def edges(ax):
-    """The pairs of items that each kind of edge joins."""
-    *lines, nodes = ax.collections
-    item = {tuple(place): at + 1 for at, place in enumerate(nodes.get_offsets().tolist())}
-    return {
-        kind.get_label(): [tuple(item[tuple(end)] for end in edge) for edge in kind.get_segments()]
-        for kind in lines
-    }
-
-
-def test_the_network_marks_edges_by_their_adjusted_intervals(result):
-    assert edges(pp.plot_ising_network(result, "mu")) == {
-        "Above zero (1)": [(1, 3)],
-        "Below zero (1)": [(2, 3)],
-        "Only the naive interval excludes zero (1)": [(1, 2)],
-    }
-
-
-def test_the_network_reads_pairs_matrices_and_a_common_coupling():
-    def table(names, positive):
-        est = np.array([name == positive for name in names], dtype=float)
-        return pd.DataFrame({"param": names, "est": est, "se": 1, "lo": est - 0.5, "hi": est + 0.5})
-
-    pairs = table([f"beta[{i}]" for i in range(1, 7)], "beta[3]")
-    matrix = table([f"beta[{j},{k}]" for k in range(1, 5) for j in range(1, 5)], "beta[1,4]")
-    for each in pairs, matrix:
-        assert edges(pp.plot_ising_network(each))["Above zero (1)"] == [(1, 4)]
-    common = pp.plot_ising_network(table(["beta"], "beta"), labels=list("abcd"))
-    assert list(edges(common)) == ["Above zero (6)"]
-
-
 @pytest.mark.filterwarnings("ignore:Glyph")
-def test_labels_are_not_mathematics(result, awkward):
+def test_labels_are_not_mathematics(awkward):
     name = awkward.table["param"][1]
     for ax in (
         pp.plot_intervals(awkward),
         pp.plot_densities(awkward, name),
         pp.plot_influence(awkward, name, labels=[name] * 200),
-        pp.plot_ising_network(result, "mu", labels=[name] * 3),
         pp.plot_se_ratios(awkward.table.assign(method=name)),
     ):
         ax.figure.canvas.draw()  # Mathtext would fail on the name.
@@ -99,8 +66,6 @@ def test_labels_are_not_mathematics(result, awkward):
         (lambda r: pp.plot_intervals(r, methods="ofs"), "Choose from: naive, ij.quant"),
         (lambda r: pp.plot_se_ratios(r, methods="naive"), "need an adjusted method"),
         (lambda r: pp.plot_influence(r, "mu[1]", labels="ab"), "200 units"),
-        (lambda r: pp.plot_ising_network(r, "mu", labels=["a"]), "couples 3 items"),
-        (lambda r: pp.plot_ising_network(r.table[:2], "mu"), "not a network's couplings"),
     ],
 )
 def test_refusals(result, plot, said):

@@ -83,6 +83,14 @@ def notes_of(
         yield from adjustment.evidence.on_independence()
 
 
+def design_of(adjustment: Adjustment) -> str:
+    """Say in a few words what was taken to be independent, for a table's caption."""
+    count, design = adjustment.fit.log_lik.units, adjustment.estimators.design.description
+    if adjustment.choices.dependence is None:
+        return f"{count} {design}"
+    return f"{count} {adjustment.fit.unit_kind}s, taken as {design}"
+
+
 def account_of(
     adjustment: Adjustment, adjusted: Sequence[Method], intervals: Sequence[str], flagged: int
 ) -> Account:

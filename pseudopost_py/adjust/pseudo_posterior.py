@@ -17,8 +17,9 @@ from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.errors import check_choice, check_count
 from pseudopost_py.findings import warn
 from pseudopost_py.model import DataLike, ModelLike, ObservedLike, PointLike
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.progress import showing_progress
-from pseudopost_py.results import Options, Params
+from pseudopost_py.results import LabelsLike, Options, Params
 
 
 class PseudoPosterior:
@@ -56,6 +57,7 @@ class PseudoPosterior:
         self._progress = Options(progress=progress).progress
         with showing_progress("Reading the fit", progress):
             self._fit = Fit(fit, model, data, observed, name_lli, log_lik)
+        self._suggested = labels_in(data, self._fit.program.source) if self._fit.program else {}
         starts = {"opt": opt, "opt_map": opt_map, "init": init}
         self._groundwork = Groundwork(self._fit, lik_scale, starts)
 
@@ -63,6 +65,7 @@ class PseudoPosterior:
         self,
         params: Params = None,
         *,
+        labels: LabelsLike = None,
         estimator: Choice = "ij",
         bread: Choice = "mcmc",
         meat: Choice = "score",
@@ -84,7 +87,10 @@ class PseudoPosterior:
         check_choice("correction", correction, methods.CORRECTIONS)
         check_count("score_draws", score_draws, 1)
         shown = self._progress if progress is None else progress
-        options = Options(params, ci_level=ci_level, progress=shown, seed=seed)
+        options = Options(params, ci_level=ci_level, progress=shown, seed=seed, labels=labels)
+        draws, program = self._fit.draws, self._fit.program
+        variables = (program.names if program else draws.names).variables
+        options = options.in_stan_names(variables, draws.coords, self._suggested)
         choices = Choices(
             dependence, ci_level, ij_method, correction, score_draws, keep_prior, seed
         )
@@ -92,7 +98,7 @@ class PseudoPosterior:
             is_naive, work = all(method.estimator == "naive" for method in grid), self._groundwork
             estimators = work.by_unit(choices) if is_naive else work.estimators(choices)
             effects = () if is_naive else estimators.evidence.effects
-            quantities, left_out = select(self._fit, options.named, bounds, seed, effects)
+            quantities, left_out = select(self._fit, options, bounds, effects)
             result = AdjustedPosterior(
                 Adjustment(estimators, quantities), grid, intervals, left_out
             )
@@ -113,6 +119,7 @@ def adjust_pseudo_posterior(
     fit: Any,
     params: Params = None,
     *,
+    labels: LabelsLike = None,
     estimator: Choice = "ij",
     bread: Choice = "mcmc",
     meat: Choice = "score",
@@ -146,9 +153,12 @@ def adjust_pseudo_posterior(
         A `CmdStanMCMC`; CSV paths, a glob or a folder; a DataFrame or a mapping of arrays; or an
         ArviZ `InferenceData` or `DataTree`.
     params
-        Variables or elements, such as `["alpha", "Sigma[1,2]"]`. Default: the parameters block,
-        and brms's `b_Intercept`, with random effects last, or left out if over 100. Without a
-        model, everything but `log_lik`, `lprior` and the sampler's columns.
+        Variables, elements or patterns, such as `["alpha", "Sigma[1,2]", "b_*"]`. Default: the
+        parameters block, and brms's `b_Intercept`, with random effects last, or left out if over
+        100. Without a model, everything but `log_lik`, `lprior`, the sampler's columns, and an
+        ArviZ fit's variables with an entry for each row of the data.
+    labels
+        A name, or a name for each element, as in `{"b": ["age", "dose"], "sigma": "residual sd"}`.
     estimator : {"ij", "sandwich", "ofs", "naive"}
         The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; none.
     bread : {"mcmc", "hessian_mle", "hessian_map"}

@@ -16,6 +16,8 @@ from pseudopost_py.model.bounds import bounds_of
 from pseudopost_py.model.variables import random_variables, written_variables
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.regression import are_whole_numbers
+from pseudopost_py.results import Labels, Options
+from pseudopost_py.results.columns import without_rows
 from pseudopost_py.results.result import Functions, evaluated
 from pseudopost_py.stan.names import Names, variable_of
 
@@ -50,6 +52,7 @@ class Quantities:
     columns: Ints | None = None
     seed: int = 0
     elsewhere: dict[Hashable, Floats] = field(default_factory=dict)
+    labels: Labels = field(default_factory=Labels)
 
     def at(self, purpose: Hashable, points: Callable[[], Floats]) -> Floats:
         """Return the values at the unconstrained points that `points` makes, with one seed."""
@@ -107,8 +110,10 @@ class Quantities:
         `adjusted` has sets of adjusted draws, and which of their columns were scaled alone.
         """
 
+        shown = list(self.labels.of(self.names))
+
         def apply(values: Floats) -> Floats:
-            return evaluated(functions, pd.DataFrame(values, columns=list(self.names)))
+            return evaluated(functions, pd.DataFrame(values, columns=shown))
 
         values, names = apply(self.values), Names(functions)
         _require_finite(names, values, "draw")
@@ -125,7 +130,7 @@ class Quantities:
         for flag in filter(None, dict.fromkeys(flags)):
             inherited[uses(np.array(flags) == flag)] = flag
         elsewhere = {key: apply(at) for key, at in self.elsewhere.items() if key not in adjusted}
-        random, limits = uses(self.random), _limits(names, values, {})
+        random, limits = uses(self.random), _limits(names, values, {}, {})
         for key, (draws, alone) in adjusted.items():
             with np.errstate(all="ignore"):  # Without a model, draws may pass an unknown bound.
                 elsewhere[key] = np.where(apart := uses(alone), np.nan, apply(draws))
@@ -134,16 +139,20 @@ class Quantities:
 
 
 def select(
-    fit: Fit, params: Sequence[str], bounds: Bounds | None, seed: int, effects: Sequence[str] = ()
+    fit: Fit, options: Options, bounds: Bounds | None, effects: Sequence[str] = ()
 ) -> tuple[Quantities, list[Finding]]:
     """Return the quantities that `params` names, and notes on any left out of the default."""
     program, saved, notes = fit.program, fit.draws.names, list[Finding]()
     known = program.names if program else saved
     if program:
         fit.parameters  # noqa: B018  A model of another shape is the better error.
+    params, labels, seed = options.named, options.naming, options.seed
+    labels.check(known)
     wanted = params
     if not params:
-        wanted, notes = _effects_last(fit, _by_default(fit), effects)
+        wanted, notes = _by_default(fit)
+        wanted, more = _effects_last(fit, wanted, effects)
+        notes += more
     columns = known.select([name for name in wanted if not _is_empty(program, name)])
     names = known.take(columns)
     values = _values(fit, names, columns, seed)
@@ -153,11 +162,10 @@ def select(
     if not names:
         raise InputError("There is nothing to report: `params` selects no values.")
     _require_finite(names, values, "draw")
-    for name in bounds or {}:
-        known.select(name)
-    limits = _limits(names, values, bounds or {})
+    chosen = {given: known.take(labels.select(given, known)) for given in bounds or {}}
+    limits = _limits(names, values, bounds or {}, chosen)
     random = _random(program, names, values)
-    return Quantities(names, values, limits, random, (), program, columns, seed), notes
+    return Quantities(names, values, limits, random, (), program, columns, seed, {}, labels), notes
 
 
 def _left_out(fit: Fit, names: Names, values: Floats) -> Finding:
@@ -193,13 +201,15 @@ def _values(fit: Fit, names: Names, columns: Ints, seed: int) -> Floats:
     return values
 
 
-def _by_default(fit: Fit) -> list[str]:
+def _by_default(fit: Fit) -> tuple[list[str], list[Finding]]:
     """Name the parameters, and the intercepts that brms reports in place of its centred ones."""
     if fit.program is None:
-        return [name for name in fit.variables if name != "lprior"]
+        names = [name for name in fit.variables if name != "lprior"]
+        is_arviz = fit.draws.coords and (fit.log_lik_is_apart or fit.name_lli in fit.draws.coords)
+        return without_rows(fit.draws, names, max(fit.log_lik.shape)) if is_arviz else (names, [])
     generated = fit.program.info["generated quantities"]
     intercepts = [n for n in generated if n.startswith("b_") and n.endswith("_Intercept")]
-    return [*fit.variables, *intercepts]
+    return [*fit.variables, *intercepts], []
 
 
 def _effects_last(
@@ -221,8 +231,8 @@ def _random(program: Program | None, names: Names, values: Floats) -> Bools:
     return np.array([variable_of(name) in random for name in names])
 
 
-def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
-    """Return the (2, k) bounds that the user gave, if the draws lie within them."""
+def _limits(names: Names, values: Floats, bounds: Bounds, meant: Mapping[str, Names]) -> Floats:
+    """Return the (2, k) bounds that the user gave for the scalars `meant`, if the draws agree."""
     limits = np.tile([[-np.inf], [np.inf]], len(names))
     for given, pair in bounds.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -232,12 +242,7 @@ def _limits(names: Names, values: Floats, bounds: Bounds) -> Floats:
         lower, upper = (
             free if end is None else end for end, free in zip(pair, (-np.inf, np.inf), strict=True)
         )
-        key = given.replace(" ", "")
-        chosen = [
-            k
-            for k, name in enumerate(names)
-            if name == key or name.startswith((f"{key}[", f"{key}."))
-        ]
+        chosen = [names.position[name] for name in meant[given] if name in names.position]
         if (
             not lower < upper
             or (values[:, chosen] < lower).any()

@@ -21,7 +21,7 @@ from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.model import DataLike, ModelLike, ObservedLike
 from pseudopost_py.progress import showing_progress
-from pseudopost_py.results import Account, Reportable
+from pseudopost_py.results import Account, Options, Reportable
 
 Verdict = tuple[str, str] | list[Finding]
 """The status and the message of a check that passed or was skipped, or else what it found."""
@@ -179,7 +179,7 @@ class _Inspection:
         )
 
     def quantities(self) -> Verdict:
-        quantities, left_out = select(self.fit, (), None, 0, self.evidence.effects)
+        quantities, left_out = select(self.fit, Options(), None, self.evidence.effects)
         flags = Adjustment(self.estimators, quantities).rows(IJ).flags
         found = [each for each in left_out if each.severity == "warning"]
         for flag in filter(None, dict.fromkeys(flags)):

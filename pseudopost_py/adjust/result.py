@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pseudopost_py.adjust.account import account_of, hashes_of, notes_of, warnings_of
+from pseudopost_py.adjust.account import account_of, design_of, hashes_of, notes_of, warnings_of
 from pseudopost_py.adjust.adjustment import AdjustedRows, Adjustment
 from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.wald import WaldTest, reference_for, wald_test
@@ -19,6 +19,7 @@ from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.maps import correlation, covariance, positive_part
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Account, Hash, Params, Result
+from pseudopost_py.results.multiplicity import Sampled
 from pseudopost_py.results.result import Functions, check_covariance_size, table_attributes
 
 
@@ -52,7 +53,11 @@ class AdjustedPosterior(Result):
         self._adjustment, self._grid, self._intervals = adjustment, grid, intervals
         self.ci_level, self.seed = adjustment.choices.ci_level, adjustment.choices.seed
         self.unit_kind = adjustment.fit.unit_kind
-        self._names = list(adjustment.quantities.names)
+        self._labels, in_stan = adjustment.quantities.labels, adjustment.quantities.names
+        self._names, self._readable = (
+            list(self._labels.of(in_stan)),
+            self._labels.for_people(in_stan),
+        )
         self._adjusted = [method for method in grid if method.estimator != "naive"]
         self._rows = {method: adjustment.rows(method) for method in grid}
         self.methods = {method.label(ci): method for method in grid for ci in intervals}
@@ -64,13 +69,16 @@ class AdjustedPosterior(Result):
         )
         self.findings = tuple(adjustment.fit.findings)
         if self._adjusted:
+            self.table.attrs["design"] = design_of(adjustment)
+            readable = self.table.assign(param=self._readable * len(self.methods))
             self.findings += (
-                *warnings_of(adjustment, self.table),
-                *notes_of(adjustment, self._adjusted, self.table),
+                *warnings_of(adjustment, readable),
+                *notes_of(adjustment, self._adjusted, readable),
                 *(replace(each, severity="note") for each in self._uncombinable(self._adjusted)),
             )
         self.findings += tuple(left_out)
-        self.table.attrs.update(ij_method=self.ij_method, **table_attributes(self.findings))
+        self.table.attrs.update(ij_method=self.ij_method, ci_level=self.ci_level)
+        self.table.attrs.update(table_attributes(self.findings) | self._labels.attributes(in_stan))
 
     def _part(self, method: Method, ci: str, naive: Floats) -> dict[str, ArrayLike]:
         rows = self._rows[method]
@@ -98,7 +106,7 @@ class AdjustedPosterior(Result):
         for method in methods:
             alone |= self._rows[method].alone & (sound := self._sound(method)) & (sound.sum() > 1)
         text = (
-            f"{listing(np.array(self._names)[alone], 6)} could only be scaled alone, so their "
+            f"{listing(np.array(self._readable)[alone], 6)} could only be scaled alone, so their "
             "draws have the adjusted spread but the posterior's correlations."
         )
         advice = "For functions of several, use `derive`, `contrast` or `cov`, or take more draws."
@@ -148,12 +156,23 @@ class AdjustedPosterior(Result):
 
     def _columns(self, params: Params) -> Ints:
         names = self._adjustment.quantities.names
-        return np.arange(len(names)) if params is None else names.select(params)
+        return np.arange(len(names)) if params is None else self._labels.select(params, names)
+
+    def columns_for(self, params: Params) -> list[str]:
+        return [self._names[k] for k in self._columns(params)]
+
+    def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:
+        label, columns = self.label(method), self._columns(params)
+        rows, bounds = self._chosen(label)[1], self._adjustment.scale.bounds[:, columns]
+        draws = None if label.endswith(".wald") else rows.draws[:, columns]
+        table = self.table[self.table["method"] == label].iloc[columns]
+        return table, Sampled(draws, rows.widening[columns], bounds)
 
     def as_draws(self, method: str | None = None) -> Draws:
         names, fitted = self._adjustment.quantities.names, self._adjustment.fit.draws
         chosen, rows = self._chosen(method)
-        draws = Draws(names, InMemory(rows.draws), fitted.chain_lengths, coords=fitted.coords)
+        coords = {**fitted.coords, **self._labels.coords}
+        draws = Draws(names, InMemory(rows.draws), fitted.chain_lengths, coords=coords)
         return replace(draws, origin="adjusted", findings=tuple(self._uncombinable([chosen])))
 
     def cov(self, method: str | None = None) -> pd.DataFrame:
@@ -237,7 +256,7 @@ class AdjustedPosterior(Result):
         To test contrasts, call this on the result of `contrast`.
         """
         chosen, rows = self._chosen(method)
-        names, columns = self._names, self._columns(params)
+        names, columns = self._readable, self._columns(params)
         if flagged := [f"{names[k]} ({rows.flags[k]})" for k in columns if rows.flags[k]]:
             raise ComputationError(
                 f"No test is valid for flagged quantities: {listing(flagged, 3)}."

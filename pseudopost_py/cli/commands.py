@@ -18,13 +18,13 @@ from pseudopost_py.cli.outputs import FAILED, Outputs
 from pseudopost_py.cli.saved import draws_csv
 from pseudopost_py.draws import as_draws
 from pseudopost_py.errors import InputError, check_choice, check_level
-from pseudopost_py.results import Account, Posterior, Reportable
+from pseudopost_py.results import Account, Options, Posterior, Reportable
 from pseudopost_py.sampling.settings import NutsSettings
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.stan.source import as_source
 lazy from pseudopost_py.adjust import methods
 lazy from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
-lazy from pseudopost_py.modular.second_stage import check_params
+lazy from pseudopost_py.modular.second_stage import with_known_params
 lazy from pseudopost_py.updating.prior_file import to_json
 
 Done = tuple[int, str]
@@ -163,7 +163,7 @@ def cut(args: Namespace, console: Console) -> Done:
             "Give --suspect, or module one's CSV files before the options, or --gamma."
         )
     upstream, outputs = _chains(args, inputs, console)
-    check_params(as_source(args.model), upstream, args.params or ())
+    with_known_params(Options(args.params), as_source(args.model), upstream)
     if args.gamma is None:
         result = pp.cut_posterior(upstream, **options)
     else:

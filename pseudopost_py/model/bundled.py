@@ -8,6 +8,7 @@ from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import check_choice
 from pseudopost_py.model.compiling import compile_model
+from pseudopost_py.stan.source import Source
 
 
 def bundled_path(name: str) -> Path:
@@ -46,7 +47,16 @@ def bundled_data(name: str) -> pd.DataFrame:
     return pd.read_csv(_bundled("bundled data set", name, ".csv"))
 
 
+def is_bundled(source: Source) -> bool:
+    """Say whether this is the text of a bundled program."""
+    return any(file.read_text("utf-8") == source.code for file in _files(".stan").values())
+
+
 def _bundled(kind: str, name: str, suffix: str) -> Path:
-    folder = Path(str(resources.files("pseudopost_py.stan_models")))
-    files = {file.stem: file for file in sorted(folder.glob(f"*{suffix}"))}
+    files = _files(suffix)
     return files[check_choice(kind, name, files)]
+
+
+def _files(suffix: str) -> dict[str, Path]:
+    folder = Path(str(resources.files("pseudopost_py.stan_models")))
+    return {file.stem: file for file in sorted(folder.glob(f"*{suffix}"))}

@@ -11,6 +11,7 @@ from pseudopost_py.draws import Draws, FitLike, InMemory, as_draws
 from pseudopost_py.errors import InputError, in_words, listing, option
 from pseudopost_py.findings import Finding, concerning, note, warn
 from pseudopost_py.model import DataLike, ModelLike, ModulePartition, ObservedLike, SharedLike
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.modular import thresholds as limits
 from pseudopost_py.modular.first_stage import power
 from pseudopost_py.modular.hausman import hausman
@@ -24,6 +25,7 @@ from pseudopost_py.numerics.mcmc import ess, evenly, mcse_mean
 from pseudopost_py.results import (
     Account,
     Hash,
+    LabelsLike,
     Options,
     Params,
     Posterior,
@@ -107,6 +109,7 @@ def module_conflict(
     rate: float | None = None,
     observed: ObservedLike = None,
     params: Params = None,
+    labels: LabelsLike = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
@@ -128,7 +131,7 @@ def module_conflict(
     params
         The rows of the table: anything that the program computes from the shared parameters alone.
         Default: those parameters. The test does not depend on it.
-    draws, ci_level, executor, sampler, progress, seed
+    labels, draws, ci_level, executor, sampler, progress, seed
         The shared options, for both fits; see `Result`.
 
     Examples
@@ -141,7 +144,7 @@ def module_conflict(
     if suspect is None:
         raise InputError(f"Name module two's outcomes in {option('suspect')}.")
     division = Division.of(shared, suspect, observed, rate)
-    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed, labels=labels)
     if (draws or DEFAULT_DRAWS) < limits.FEWEST_FOR_CONFLICT:
         raise InputError(f"The test needs `draws` of at least {limits.FEWEST_FOR_CONFLICT}.")
     brought = None if upstream is None else as_draws(upstream)
@@ -151,6 +154,11 @@ def module_conflict(
     ):
         assert two.partition is not None
         _check_linked(two.partition)
+        names, suggested = two.program.names, labels_in(data, two.program.source)
+        options = options.in_stan_names(
+            names.variables, brought.coords if brought else {}, suggested
+        )
+        options.naming.check(names)
         shown = _shown(two.partition, options.named)
         if brought is None:
             first = power(Joint.of(two, None, options.new_sampler(2)), 0, options)
@@ -242,7 +250,8 @@ def _compare(
     test = hausman(before[:, linked], after[:, linked], *sizes)
     columns = program.names.select(shown)
     values = [program.constrain(u, columns, strict=False) for u, _ in samples]
-    table = pd.DataFrame({"param": shown})
+    table = pd.DataFrame({"param": options.naming.of(shown)})
+    table.attrs.update(options.naming.attributes(shown))
     for label, each in zip(("cut", "full"), values, strict=True):
         table[f"{label}_est"], table[f"{label}_se"] = each.mean(axis=0), each.std(axis=0, ddof=1)
     errors = [mcse_mean(each, lengths) for each, (_, lengths) in zip(values, samples, strict=True)]
@@ -273,4 +282,5 @@ def _full_posterior(two: ModuleTwo, options: Options) -> tuple[Floats, Posterior
         inputs=[hash_of("model", program.source), hash_of("data", program)],
         ci_level=options.ci_level,
         seed=options.seed,
+        labels=options.naming,
     )

@@ -14,8 +14,8 @@ from pseudopost_py.modular.module_one import upstream_stage
 from pseudopost_py.modular.module_two import open_module_two, stan_seed
 from pseudopost_py.modular.options import Division, ModularOptions
 from pseudopost_py.modular.result import ModularPosterior
-from pseudopost_py.modular.second_stage import check_params, second_stage
-from pseudopost_py.results import Params, SamplerLike
+from pseudopost_py.modular.second_stage import second_stage, with_known_params
+from pseudopost_py.results import LabelsLike, Params, SamplerLike
 
 
 def cut_posterior(
@@ -29,6 +29,7 @@ def cut_posterior(
     observed: ObservedLike = None,
     method: str = "auto",
     params: Params = None,
+    labels: LabelsLike = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
@@ -63,7 +64,7 @@ def cut_posterior(
     draws
         By default, one for each upstream draw; 4000 without `upstream`, or for imputations. More
         repeat the upstream draws; fewer thin them.
-    params, ci_level, executor, sampler, progress, seed
+    params, labels, ci_level, executor, sampler, progress, seed
         The shared options; see `Result`.
 
     Returns
@@ -88,7 +89,9 @@ def cut_posterior(
     ('importance', 14)
     """
     division = Division.of(shared, suspect, observed, rate)
-    options = ModularOptions(params, draws, ci_level, executor, sampler, progress, seed, method)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, method, labels=labels
+    )
     with options.working("Cut posterior"):
         if imputed := _imputations(upstream, data, model, division):
             upstream, data = imputed
@@ -101,7 +104,7 @@ def cut_posterior(
         module_one = None if upstream is None else as_draws(upstream)
         one_set, its_seed = cast(DataLike | None, data), stan_seed(module_one, options)
         with open_module_two(model, one_set, its_seed, division, options) as two:
-            check_params(two.program.source, module_one, options.named)
+            options = with_known_params(options, two.program.source, module_one, data)
             if module_one is None:
                 first = power(Joint.of(two, None, options.new_sampler(2)), 0, options)
             else:

@@ -20,7 +20,7 @@ from pseudopost_py.modular.scored import find_scored
 from pseudopost_py.modular.second_stage import second_stage
 from pseudopost_py.modular.semi_modular import check_gamma, divided, opened
 from pseudopost_py.progress import stage
-from pseudopost_py.results import PSIS, Account, Hash, Params, Reportable, SamplerLike
+from pseudopost_py.results import PSIS, Account, Hash, LabelsLike, Params, Reportable, SamplerLike
 
 GAMMAS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0)
 NOT_CONVERGED = frozenset(
@@ -165,6 +165,7 @@ def semi_modular_path(
     module_two: ModelLike | None = None,
     method: str = "auto",
     params: Params = None,
+    labels: LabelsLike = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
@@ -188,7 +189,7 @@ def semi_modular_path(
         Without `suspect`: module one's learning rate, if its units are among those predicted.
     model, data, suspect, shared, rate, observed, kind, upstream, module_two, method
         As in `semi_modular_posterior`.
-    params, draws, ci_level, executor, sampler, progress, seed
+    params, labels, draws, ci_level, executor, sampler, progress, seed
         The shared options, for each posterior; see `Result`.
 
     Examples
@@ -202,7 +203,9 @@ def semi_modular_path(
     0.0
     """
     division, rate_name = divided(shared, suspect, observed, rate)
-    options = ModularOptions(params, draws, ci_level, executor, sampler, progress, seed, method)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, method, labels=labels
+    )
     steps = sorted({check_gamma(each) for each in (gammas if np.iterable(gammas) else [gammas])})
     if not steps:
         raise InputError("`gammas` is empty. Give values from 0 to 1.")
@@ -224,7 +227,8 @@ def semi_modular_path(
             path.findings = (note("predicted", f"The criterion predicts {in_words(parts)}."),)
         kept = [name for units in scored for name in units.kept]
         for gamma in steps:
-            posterior = second_stage(modules.two, modules.first_stage(gamma), options, kept)
+            first = modules.first_stage(gamma)
+            posterior = second_stage(modules.two, first, modules.options, kept)
             path.posteriors[gamma], findings = posterior, list(posterior.findings)
             if scored:
                 path.pointwise[gamma], more = leave_one_out(modules, posterior, scored)

@@ -40,7 +40,7 @@ class NestedPosterior(Posterior):
         super().__post_init__()
         if self.repeats:
             names = self.diagnostics["mcse"].index
-            values = self.sample.values(list(names))
+            values = self.sample.values(self.sample.variables)
             with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
                 errors = self.repeats.mcse(values) + 0 * values.sum(axis=0)
                 sizes = np.where(errors > 0, values.var(axis=0, ddof=1) / errors**2, len(values))

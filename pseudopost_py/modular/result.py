@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, in_words
@@ -140,7 +141,10 @@ class ModularPosterior(NestedPosterior):
                 raise InputError("Module two has no parameter of its own for φ to propagate to.")
             fixed = two.partition.scalars if two.partition else self._phi.names
             own = [name for name in rows.program.parameters if name not in fixed.position]
-            columns = rows.program.names.select(options.named or own)
+            known = rows.program.names
+            columns = (
+                self.labels.select(options.named, known) if options.named else known.select(own)
+            )
             if len(rows) * inner * (width := max(len(columns), rows.size)) > MOST_PROPAGATED:
                 raise InputError(
                     f"{len(rows)} × {inner} draws of {width} values pass the limit of "
@@ -151,9 +155,10 @@ class ModularPosterior(NestedPosterior):
         warn(findings)
         elements = [name for name in self._phi.names if name in fixed.position]
         phi = self._phi.frame(elements).iloc[evenly(len(self._phi), len(rows))]
+        phi.columns = pd.Index(self.labels.of(phi.columns))
         doubts = (each for each in self.findings if each.severity == "warning")
         said = tuple(dict.fromkeys([*doubts, *findings]))
-        return Propagation(phi, names, values, said, self.inputs, seed)
+        return Propagation(phi, self.labels.of(names), values, said, self.inputs, seed)
 
     @cached_property
     def _phi(self) -> Draws:

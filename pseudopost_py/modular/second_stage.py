@@ -8,6 +8,7 @@ from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import check_choice, listing
 from pseudopost_py.findings import Finding, warning
 from pseudopost_py.model import Program, Source
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.model.switched_off import check_switched_on
 from pseudopost_py.model.variables import written_variables
 from pseudopost_py.modular import diagnosis
@@ -23,17 +24,22 @@ from pseudopost_py.modular.thresholds import MOST_CARRIED, WRONG_WEIGHTS
 from pseudopost_py.modular.upstream import check_draws, whole_points
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import evenly
-from pseudopost_py.results import hash_of, hash_of_blocks
-from pseudopost_py.results.columns import kept_columns, output, reported_by_default
+from pseudopost_py.results import Options, hash_of, hash_of_blocks
+from pseudopost_py.results.columns import declared_bounds, kept_columns, output, reported_by_default
 from pseudopost_py.sampling import Density
 from pseudopost_py.stan.names import Names, variable_of
 
 
-def check_params(source: Source, upstream: Draws | None, params: Sequence[str]) -> None:
-    """Refuse an unknown variable in `params` before any work."""
-    known = [*written_variables(source), *(upstream.variables if upstream else ())]
-    for name in params:
-        check_choice("variable", variable_of(str(name).strip()), dict.fromkeys(known))
+def with_known_params[Kind: Options](
+    options: Kind, source: Source, upstream: Draws | None, data: object = None
+) -> Kind:
+    """Return `params` in Stan's names, and refuse an unknown variable before any work."""
+    known = dict.fromkeys([*written_variables(source), *(upstream.variables if upstream else ())])
+    coords = upstream.coords if upstream else {}
+    options = options.in_stan_names(known, coords, labels_in(data, source))
+    for name in *options.named, *options.naming.shapes:
+        check_choice("variable", variable_of(name.strip()), known)
+    return options
 
 
 def second_stage(
@@ -42,7 +48,7 @@ def second_stage(
     """Draw η for each φ, from the untempered conditional."""
     shared, rows = two.shared_in(first.draws), two.given(first.draws)
     sampler, program = options.new_sampler(1), rows.program
-    columns = _columns(program, first.draws, options.named, also_kept)
+    columns = _columns(program, first.draws, options, also_kept)
     findings = two.partition.findings() if two.partition else check_switched_on(program, shared)
     groups = evenly(len(rows), first.wanted or len(rows))  # The draw of φ behind each row.
     drawn = draw_repeatedly(rows, int(np.bincount(groups).max()), options.method, sampler)
@@ -70,14 +76,18 @@ def second_stage(
         inputs=[hash_of("model", program.source), hash_of("data", two.program), hashed],
         ci_level=options.ci_level,
         seed=options.seed,
+        labels=options.naming,
+        bounds=declared_bounds(program, names),
         repeats=Repeats(groups, first.chain_lengths) if len(groups) > len(rows) > 1 else None,
         recipe=Recipe.of(two, first, options),
     )
 
 
-def _columns(program: Program, first: Draws, params: list[str], also: Sequence[str]) -> Ints:
-    """Return the program's output that the result keeps, having checked `params`."""
-    Names([*program.names, *first.names]).select(params)
+def _columns(program: Program, first: Draws, options: Options, also: Sequence[str]) -> Ints:
+    """Return the program's output that the result keeps, having checked `params` and `labels`."""
+    known, params = Names(dict.fromkeys([*program.names, *first.names])), options.named
+    known.select(params)
+    options.naming.check(known)
     own = [name for name in params if variable_of(name) in program.names.variables]
     return kept_columns(program, [*program.parameters.variables, *own, *also] if params else [])
 

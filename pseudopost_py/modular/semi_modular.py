@@ -25,10 +25,10 @@ from pseudopost_py.modular.module_two import ModuleTwo, open_module_two, stan_se
 from pseudopost_py.modular.options import Division, ModularOptions
 from pseudopost_py.modular.rate import DataRate, Rate
 from pseudopost_py.modular.result import ModularPosterior
-from pseudopost_py.modular.second_stage import check_params, second_stage
+from pseudopost_py.modular.second_stage import second_stage, with_known_params
 from pseudopost_py.modular.sharing import in_data, shared_draws
 from pseudopost_py.modular.upstream import refuse_by_saved_density
-from pseudopost_py.results import Params, SamplerLike
+from pseudopost_py.results import LabelsLike, Params, SamplerLike
 
 KINDS = ("power", "marginal")
 
@@ -47,6 +47,7 @@ def semi_modular_posterior(
     module_two: ModelLike | None = None,
     method: str = "auto",
     params: Params = None,
+    labels: LabelsLike = None,
     draws: int | None = None,
     ci_level: float = 0.9,
     executor: Executor | None = None,
@@ -76,7 +77,7 @@ def semi_modular_posterior(
         it is improper at rate 0: the first for γ = 0, the second for `"marginal"`.
     draws
         By default 4000, or as many as `upstream` has where that is used.
-    shared, observed, method, params, ci_level, executor, sampler, progress, seed
+    shared, observed, method, params, labels, ci_level, executor, sampler, progress, seed
         As in `cut_posterior`.
 
     Examples
@@ -88,10 +89,12 @@ def semi_modular_posterior(
     20
     """
     division, rate_name = divided(shared, suspect, observed, rate)
-    options = ModularOptions(params, draws, ci_level, executor, sampler, progress, seed, method)
+    options = ModularOptions(
+        params, draws, ci_level, executor, sampler, progress, seed, method, labels=labels
+    )
     gamma = check_gamma(gamma)
     with opened(model, data, division, rate_name, kind, upstream, module_two, options) as modules:
-        result = second_stage(modules.two, modules.first_stage(gamma), options)
+        result = second_stage(modules.two, modules.first_stage(gamma), modules.options)
     warn(result.findings)
     return result
 
@@ -166,7 +169,7 @@ def opened(
     with ExitStack() as stack:
         stack.enter_context(options.working("Semi-modular posterior"))
         two = stack.enter_context(open_module_two(model, data, seed, division, options))
-        check_params(two.program.source, module_one, options.named)
+        options = with_known_params(options, two.program.source, module_one, data)
         rate = alone = None
         if not two.partition:
             rate = DataRate.of(two.program, rate_name)

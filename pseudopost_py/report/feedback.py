@@ -28,7 +28,7 @@ def add_conflict(page: Contents, cut: ModularPosterior, params: Params) -> None:
     page.warnings += [text for text in conflict.warnings if text not in cut.warnings]
     page.methods += conflict.account.methods
     own = cut.summary(params)
-    own = own[own["param"].isin(conflict.full.sample.names)]
+    own = own[own["param"].isin(conflict.full.draws.columns)]
     details = {"Conflict between the modules": conflict.table}
     if len(own):
         full = conflict.full.summary(list(own["param"]))

@@ -4,9 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from pseudopost_py.draws import Draws
 from pseudopost_py.errors import listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.model import Program
+from pseudopost_py.model.bounds import bounds_of
 from pseudopost_py.model.variables import row_variables
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.sampling import Density
@@ -39,6 +41,27 @@ def reported_by_default(
         (left_out if is_long and name not in always else reported).append(name)
     text, advice = f"The table leaves out {listing(left_out)}.", f"See {option('params')}."
     return reported, [note("left_out", text, advice)] if left_out else []
+
+
+def declared_bounds(program: Program, names: Names) -> dict[str, Floats]:
+    """Return the lower and upper bound of each of the program's parameters that has one."""
+    own = names.take(names.columns_of(program.parameters.variables))
+    pairs = zip(own, bounds_of(program, own).T, strict=True)
+    return {name: ends for name, ends in pairs if np.isfinite(ends).any()}
+
+
+def without_rows(draws: Draws, names: Sequence[str], rows: int) -> tuple[list[str], list[Finding]]:
+    """Leave out an ArviZ fit's variables with an entry for each of the data's `rows`.
+
+    PyMC and Bambi save such deterministic quantities, as `mu`, among the parameters.
+    """
+    sizes = {name: map(len, draws.coords.get(name, {}).values()) for name in names}
+    left_out = [name for name in names if rows in sizes[name]]
+    if len(left_out) in (0, len(names)):
+        return list(names), []
+    text = f"The table leaves out {listing(left_out)}, with an entry for each row of the data."
+    found = note("left_out", text, f"See {option('params')}.")
+    return [name for name in names if name not in left_out], [found]
 
 
 def output(

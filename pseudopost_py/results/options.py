@@ -3,14 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from pseudopost_py.errors import InputError, check_count, check_level
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.progress import showing_progress
+from pseudopost_py.results.labels import Coords, Labels, LabelsLike
 from pseudopost_py.sampling import Sampler
 from pseudopost_py.sampling.parallel import as_executor
 from pseudopost_py.sampling.settings import NutsSettings
@@ -34,6 +36,7 @@ class Options:
     sampler: SamplerLike = None
     progress: bool = True
     seed: int = 0
+    labels: LabelsLike = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.params, Collection | None):
@@ -47,6 +50,21 @@ class Options:
             raise InputError(f"`progress` must be True or False, not {self.progress!r}.")
         check_count("seed", self.seed, 0)
         self.new_sampler()
+        self.naming  # noqa: B018  Reading the labels checks them.
+
+    @cached_property
+    def naming(self) -> Labels:
+        return Labels.given(self.labels)
+
+    def in_stan_names(
+        self, variables: Collection[str], coords: Coords, suggested: Mapping[str, Any]
+    ) -> Self:
+        """Put Stan's names for the labels and patterns in `params`. Call it once, before the work.
+
+        `coords` and `suggested` are the labels that came with the fit and with the data.
+        """
+        labels = self.naming.with_defaults(coords, suggested)
+        return replace(self, params=labels.resolve(self.named, variables) or None, labels=labels)
 
     @property
     def named(self) -> list[str]:

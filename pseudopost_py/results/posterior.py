@@ -1,7 +1,7 @@
 """`Posterior`: what the cut, semi-modular, updating and shard functions return."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,12 @@ from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import InputError
 from pseudopost_py.findings import Finding
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.numerics.mcmc import ess, mcse_sd
 from pseudopost_py.results.hashes import Hash, hash_of
+from pseudopost_py.results.labels import Labels
+from pseudopost_py.results.multiplicity import Sampled
 from pseudopost_py.results.options import Params
 from pseudopost_py.results.result import (
     STAN,
@@ -55,11 +57,13 @@ class Posterior(Result):
     ci_level: float
     seed: int
     inherited: InheritedErrors | None = None
+    labels: Labels = field(default_factory=Labels)
+    bounds: Mapping[str, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.findings = tuple(sorted(self.findings, key=lambda each: each.severity != "note"))
-        columns = self.sample.names.select(self.sample.variables)
-        values, names = self.sample.store.columns(columns), list(self.sample.names.take(columns))
+        self.sample = replace(self.sample, coords={**self.sample.coords, **self.labels.coords})
+        values, names = self.sample.values(self.sample.variables), list(self._named(self._all))
         with np.errstate(invalid="ignore", over="ignore"):
             sizes = ess(np.nan_to_num(values), self.sample.chain_lengths)
             noise, bias = self.inherited(values) if self.inherited else (np.zeros(1), None)
@@ -74,7 +78,24 @@ class Posterior(Result):
 
     @cached_property
     def draws(self) -> pd.DataFrame:
-        return self.sample.frame(self.sample.variables)
+        return self._frame(self._all)
+
+    @property
+    def _all(self) -> Ints:
+        return self.sample.names.select(self.sample.variables)
+
+    def _columns(self, params: Params) -> Ints:
+        names = self.sample.names
+        return names.select(self.reported) if params is None else self.labels.select(params, names)
+
+    def _named(self, columns: Ints) -> Names:
+        return self.labels.of(self.sample.names.take(columns))
+
+    def _frame(self, columns: Ints) -> pd.DataFrame:
+        return pd.DataFrame(self.sample.store.columns(columns), columns=list(self._named(columns)))
+
+    def columns_for(self, params: Params) -> list[str]:
+        return list(self._named(self._columns(params)))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -82,8 +103,17 @@ class Posterior(Result):
 
     def summary(self, params: Params = None) -> pd.DataFrame:
         """Return the rows of `table` for anything in `draws`."""
-        chosen = self.sample.frame(self.reported if params is None else params)
-        return summary_table(list(chosen.columns), chosen.to_numpy(), self.ci_level)
+        columns = self._columns(params)
+        values, names = self.sample.store.columns(columns), self.sample.names.take(columns)
+        table = summary_table(self.labels.of(names), values, self.ci_level)
+        table.attrs.update(ci_level=self.ci_level, **self.labels.attributes(names))
+        return table
+
+    def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:
+        draws, columns = self.as_draws(method), self._columns(params)
+        bounds = [self.bounds.get(name, (-np.inf, np.inf)) for name in draws.names.take(columns)]
+        sampled = Sampled(draws.store.columns(columns), np.ones(len(columns)), np.array(bounds).T)
+        return self.summary(params).assign(df=np.inf, flag=""), sampled
 
     @property
     def monte_carlo_errors(self) -> pd.DataFrame:
@@ -102,7 +132,11 @@ class Posterior(Result):
         return self.sample
 
     def cov(self, method: str | None = None) -> pd.DataFrame:
-        chosen = self.as_draws(method).frame(self.reported)
+        return self._covariance(None, method)
+
+    def _covariance(self, params: Params, method: str | None) -> pd.DataFrame:
+        self.as_draws(method)
+        chosen = self._frame(self._columns(params))
         check_covariance_size(chosen.shape[1])
         return pd.DataFrame(covariance(chosen.to_numpy()), chosen.columns, chosen.columns)
 
@@ -110,7 +144,8 @@ class Posterior(Result):
         values, names = InMemory(evaluated(functions, self.draws.copy())), Names(functions)
         own: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Posterior)}
         sample = replace(self.sample, names=names, store=values, coords={})
-        return Posterior(**{**own, "sample": sample, "reported": names})
+        own |= {"sample": sample, "reported": names, "labels": Labels(), "bounds": {}}
+        return Posterior(**own)
 
     @property
     def account(self) -> Account:

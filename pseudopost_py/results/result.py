@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 lazy from matplotlib.axes import Axes
 
 import pseudopost_py  # `plot` and `report` are shorthand for its functions, loaded on first use.
@@ -21,7 +22,10 @@ from pseudopost_py.model.frame import MOST_DENSE
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.results import display
 from pseudopost_py.results.hashes import Hash
+from pseudopost_py.results.labels import Labels
+from pseudopost_py.results.multiplicity import Sampled
 from pseudopost_py.results.options import Params
+from pseudopost_py.results.tests import table_of_tests
 from pseudopost_py.stan.names import Names
 
 Functions = Mapping[str, Callable[[pd.DataFrame], Any]]
@@ -129,7 +133,11 @@ class Result(Reportable):
     These options mean the same in every function that takes them.
 
     params
-        The rows of the table, in order: variables or elements, such as `["alpha", "Sigma[1,2]"]`.
+        The rows of the table, in order: variables, elements, labels or patterns, such as
+        `["alpha", "Sigma[1,2]", "b_*"]`.
+    labels
+        What to call them: a name, or a name for each element, as in
+        `{"b": ["age", "dose"], "sigma": "residual sd"}`. A fit from ArviZ has its coordinates.
     draws, ci_level, seed
         How many draws to return, the level of the intervals, and what fixes all random numbers.
     executor
@@ -178,7 +186,82 @@ class Result(Reportable):
             raise InputError(
                 'Name each contrast and its weights: {"difference": {"a": 1, "b": -1}}.'
             )
-        return self.derive({name: partial(_combination, w) for name, w in contrasts.items()})
+        found = {name: self._by_column(name, weights) for name, weights in contrasts.items()}
+        return self.derive({name: partial(_combination, w) for name, w in found.items()})
+
+    def _by_column(self, contrast: str, weights: Mapping[str, float]) -> list[tuple[str, float]]:
+        """Return each weight with its column of the draws, however the user spelt that."""
+        pairs = []
+        for name, weight in weights.items():
+            try:
+                columns = self.columns_for(name)
+            except InputError as error:
+                raise InputError(
+                    f"{contrast!r} uses {name!r}, which is not among the result's. {error}"
+                ) from None
+            if len(columns) > 1:
+                raise InputError(
+                    f"A contrast weights single quantities, but {name!r} is {listing(columns, 4)}."
+                )
+            pairs.append((columns[0], weight))
+        return pairs
+
+    @abstractmethod
+    def columns_for(self, params: Params) -> list[str]:
+        """Return the columns of `draws` that `params` means."""
+
+    def tests(
+        self,
+        null: ArrayLike = 0,
+        multiplicity: str = "holm",
+        *,
+        params: Params = None,
+        method: str | None = None,
+        alpha: float | None = None,
+    ) -> pd.DataFrame:
+        """Test each quantity against `null`, two-sided, and allow for the number of tests.
+
+        Parameters
+        ----------
+        null
+            One value, or one for each quantity.
+        multiplicity : {"holm", "fdr", "simultaneous", "none"}
+            `"holm"` controls the chance of any false rejection, and `"simultaneous"` does so with
+            the quantities' correlations. `"fdr"` controls the share of rejections that are false.
+        params
+            The family of tests. Default: every row of the table.
+        method
+            For an adjustment. Default: the first that is not `naive`.
+        alpha
+            The level for `reject`. Default: 1 − `ci_level`, which goes with the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `param, est, se, null, statistic, df, p_value, p_adjusted, reject, flag`. A flagged
+            quantity is not tested, and does not count in the family.
+
+        Examples
+        --------
+        >>> from pseudopost_py.examples.ptsd import analyse
+        >>> analyse().result.tests(params="beta").reject.tolist()
+        [True]
+        """
+        rows, sampled = self._to_test(params, method)
+
+        def covariance() -> pd.DataFrame:
+            return self._covariance(params, method)
+
+        level = round(1 - self.ci_level, 12) if alpha is None else alpha
+        return table_of_tests(rows, sampled, covariance, null, multiplicity, level, self.seed)
+
+    @abstractmethod
+    def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:
+        """Return one method's rows of the table, and what else their tests need."""
+
+    def _covariance(self, params: Params, method: str | None) -> pd.DataFrame:
+        """Return the covariance of at least these quantities."""
+        return self.cov(method)
 
     def to_arviz(self, method: str | None = None) -> Any:
         """Return the draws in ArviZ's form; see the function `to_arviz`."""
@@ -193,8 +276,10 @@ def select_rows(table: pd.DataFrame, params: Params) -> pd.DataFrame:
     """Return the rows of variables or elements, in the order asked, within each method."""
     if params is None:
         return table
-    names = Names(table["param"].unique())
-    rank = {name: at for at, name in enumerate(names.take(names.select(params)))}
+    shown, stan = Names(table["param"].unique()), table.attrs.get("stan_names", {})
+    names = Names(stan.get(name, name) for name in shown)
+    columns = Labels.of_table(table).select(params, names)
+    rank = {name: at for at, name in enumerate(shown.take(columns))}
     if not rank:
         raise InputError("`params` is empty. Name a variable, or leave it out for all.")
     table = table[table["param"].isin(rank)]
@@ -231,6 +316,5 @@ def check_covariance_size(quantities: int) -> None:
         )
 
 
-def _combination(weights: Mapping[str, float], draws: pd.DataFrame) -> Any:
-    spelt = (name if name in draws else name.replace(" ", "") for name in weights)
-    return sum(weight * draws[name] for name, weight in zip(spelt, weights.values(), strict=True))
+def _combination(weights: Sequence[tuple[str, float]], draws: pd.DataFrame) -> Any:
+    return sum(weight * draws[name] for name, weight in weights)

@@ -1,23 +1,32 @@
 """`fit_shards`: fit a model to data that are too large for one run, a shard at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from pseudopost_py.errors import InputError, check_choice, check_count
+from pseudopost_py.errors import InputError, check_choice, check_count, listing, option
 from pseudopost_py.findings import concerning, note, warn
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, SharedLike, as_data
 from pseudopost_py.model.batch import global_variables, omitted_findings
-from pseudopost_py.results import PSIS, Options, Params, Posterior, SamplerLike, hash_of
+from pseudopost_py.results import (
+    PSIS,
+    Labels,
+    LabelsLike,
+    Options,
+    Params,
+    Posterior,
+    SamplerLike,
+    hash_of,
+)
 from pseudopost_py.results.columns import kept_columns
 from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.shards.checks import checked_batches, refuse_empty
 from pseudopost_py.shards.passes import Passes
 from pseudopost_py.stan.names import variable_of
-from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted
+from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted, for_program
 
 COMBINERS = {
     "ep": "by expectation propagation ($vehtari2020)",
@@ -51,6 +60,7 @@ def fit_shards(
     draws: int | None = None,
     max_iterations: int = 20,
     params: Params = None,
+    labels: LabelsLike = None,
     name_lli: str | None = "log_lik",
     ci_level: float = 0.90,
     executor: Executor | None = None,
@@ -77,7 +87,7 @@ def fit_shards(
         The limit for `ep`.
     observed, name_lli
         As for `update_posterior`.
-    params, draws, ci_level, executor, sampler, progress, seed
+    params, labels, draws, ci_level, executor, sampler, progress, seed
         The shared options; see `Result`. `draws` defaults to 4000, and more also make `ep` more
         precise. `params` that are local to a shard go to the tables of `local`.
 
@@ -96,7 +106,7 @@ def fit_shards(
     """
     check_choice("combine", combine, COMBINERS)
     check_count("max_iterations", max_iterations, 1)
-    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed, labels=labels)
     is_list = isinstance(shards, Iterable) and not isinstance(shards, Mapping | str)
     if not (given := [as_data(shard) for shard in shards] if is_list else []):
         raise InputError("`shards` must be a list of Stan data sets; `split_data` makes one.")
@@ -108,14 +118,16 @@ def fit_shards(
         Model.open(model, data[0], None, observed, name_lli, "shard 1") as first,
     ):
         program = first.program
+        options = for_program(options, program, {}, None)
         wanted = kept_columns(program, options.named, name_lli)
         batches = checked_batches(first, data, shared, nuts)
+        variables = {*batches[0].shared.variables, *global_variables([b.shared for b in batches])}
+        _check_labels(options.naming, variables)
         report = partial(_local_posterior, replace(options, executor=None), name_lli)
         passes = Passes(batches, count, nuts, report)
         outcome = passes.by_ep(max_iterations) if combine == "ep" else passes.in_one_pass(combine)
         outcome.findings += concerning("Shard 1", [note("reading", first.summary())])
         outcome.findings += omitted_findings(passes.shared)
-        variables = {*passes.shared.variables, *global_variables([b.shared for b in batches])}
         columns = np.intersect1d(wanted, program.names.columns_of(variables))
         own = [name for name in options.named if variable_of(name) in variables]
         inputs = [hash_of("model", program.source)]
@@ -127,6 +139,17 @@ def fit_shards(
     result.local = passes.local
     warn(result.findings)
     return result
+
+
+def _check_labels(labels: Labels, shared: Collection[str]) -> None:
+    whole = [
+        name for name, shape in labels.shapes.items() if not shape and variable_of(name) == name
+    ]
+    if local := [n for n in labels.shapes if n not in whole and variable_of(n) not in shared]:
+        raise InputError(
+            f"{listing(local)} means something else in each shard, so {option('labels')} cannot "
+            "name its elements."
+        )
 
 
 def _local_posterior(options: Options, name_lli: str | None, outcome: Outcome) -> Posterior:

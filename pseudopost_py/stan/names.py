@@ -1,5 +1,6 @@
 """Names of scalars: CmdStan writes `Sigma.1.2` and `pair:2.1`, users `Sigma[1,2]`, `pair.2[1]`."""
 
+import fnmatch
 import re
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
@@ -32,6 +33,17 @@ def indices_of(name: str) -> list[str]:
     """Return a scalar's indices or labels; for a tuple, those of the array around it."""
     rest = name[len(variable_of(name)) :]
     return rest[1:].partition("]")[0].split(",") if rest.startswith("[") else []
+
+
+def is_pattern(name: str) -> bool:
+    """In a pattern, `*` stands for any text and `?` for any one character."""
+    return "*" in name or "?" in name
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """Return the names that fit a pattern, in which brackets are those of an element."""
+    fits = re.compile(fnmatch.translate(pattern.replace("[", "[[]"))).match
+    return list(filter(fits, names))
 
 
 class Names(tuple[str, ...]):
@@ -78,6 +90,7 @@ class Names(tuple[str, ...]):
     def select(self, wanted: str | Sequence[str]) -> Ints:
         """Return the columns of variables, elements or tuple slots, in the order asked, once each.
 
+        A pattern stands for the variables that it fits or, if there are none, the elements.
         Raises `InputError`, listing the valid names, for one that is unknown.
         """
         columns: list[int] = []
@@ -85,10 +98,11 @@ class Names(tuple[str, ...]):
             spelt = given in self.variables or given in self.position  # labels may have spaces
             name = given if spelt else str(given).replace(" ", "")
             within = self.variables.get(variable_of(name))
-            if within is None:
-                valid = (known for known in self.variables if not known.endswith("__"))
-                raise InputError(f"Unknown name {given!r}. Choose from: {listing(valid, 40)}.")
-            if name in self.variables:
+            if not spelt and is_pattern(name):
+                columns.extend(self._fitting(name))
+            elif within is None:
+                raise InputError(f"Unknown name {given!r}. Choose from: {listing(self._own, 40)}.")
+            elif name in self.variables:
                 columns.extend(within.tolist())
             elif name in self.position:
                 columns.append(self.position[name])
@@ -100,3 +114,15 @@ class Names(tuple[str, ...]):
                     f"{self[within[0]]} to {self[within[-1]]}."
                 )
         return np.array(list(dict.fromkeys(columns)), dtype=np.intp)
+
+    @property
+    def _own(self) -> list[str]:
+        """The variables, without the sampler's columns."""
+        return [name for name in self.variables if not name.endswith("__")]
+
+    def _fitting(self, pattern: str) -> list[int]:
+        if variables := matching(pattern, self._own):
+            return [column for name in variables for column in self.variables[name].tolist()]
+        if not (elements := matching(pattern, (name for name in self if not name.endswith("__")))):
+            raise InputError(f"No name fits {pattern!r}. Choose from: {listing(self._own, 40)}.")
+        return [self.position[name] for name in elements]

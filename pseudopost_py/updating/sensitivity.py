@@ -3,7 +3,7 @@
 The method is that of Kallioinen, Paananen, Bürkner & Vehtari (2024). The diagnosis is not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Real
 from typing import Any
@@ -16,16 +16,17 @@ from pseudopost_py.draws.unconstrain import unconstrain_draws
 from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.findings import note, warn
 from pseudopost_py.model import DataLike, Effects, Model, ModelLike, ObservedLike, Term
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.model.pointwise import Declared
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
-from pseudopost_py.results import Options, Params, SamplerLike, hash_of
-from pseudopost_py.results.columns import kept_columns
+from pseudopost_py.results import LabelsLike, Options, Params, SamplerLike, hash_of
+from pseudopost_py.results.columns import kept_columns, without_rows
 from pseudopost_py.results.result import table_attributes
 from pseudopost_py.sampling import Density, Weights
 from pseudopost_py.updating.exact import EXACT_METHODS, Exact
 from pseudopost_py.updating.previous import Previous
-from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted
+from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted, for_program
 from pseudopost_py.updating.thresholds import CONFLICT, NEARBY_POWERS, SENSITIVE
 from pseudopost_py.updating.update import sentences
 
@@ -34,6 +35,7 @@ def power_sensitivity(
     fit: FitLike,
     params: Params = None,
     *,
+    labels: LabelsLike = None,
     model: ModelLike | None = None,
     data: DataLike | None = None,
     observed: ObservedLike = None,
@@ -47,6 +49,8 @@ def power_sensitivity(
     ----------
     params
         Default: the parameters block, or without a model everything but the two densities.
+    labels
+        What to call them; see `Result`.
     model, data
         What the fit saw. Without them the draws must hold `log_lik` and the log prior, `lprior`.
     observed
@@ -71,11 +75,14 @@ def power_sensitivity(
     >>> pp.power_sensitivity(fit, "alpha", model=model, data=data).diagnosis.tolist()
     ['']
     """
-    options, previous = Options(params, progress=progress), Previous.of(fit)
+    suggested: Mapping[str, Any] = {}
+    options, previous = Options(params, progress=progress, labels=labels), Previous.of(fit)
     draws, findings = previous.draws, list(previous.draws.findings)
     if model is None:
         prior, likelihood = (_saved_total(draws, name) for name in (name_prior, name_lli))
         default = [name for name in draws.variables if name not in (name_prior, name_lli)]
+        default, notes = without_rows(draws, default, max([1, *draws.names.shape(name_lli or "")]))
+        findings += notes if params is None else []
     else:
         with (
             options.working("Power-scaling"),
@@ -88,10 +95,13 @@ def power_sensitivity(
             likelihood = Density([opened.checked().term(opened.likelihood)]).log_density(u)
             part = _log_prior(opened, name_prior)
             prior = Density([part]).log_density(u) if isinstance(part, Term) else part.total(u)
-            default = list(program.parameters.variables)
+            default, suggested = list(program.parameters.variables), labels_in(data, program.source)
             findings += [*exact.findings, note("reading", opened.summary())]
+    options = options.in_stan_names(draws.variables, draws.coords, suggested)
+    options.naming.check(draws.names)
     frame = draws.frame(options.named or default)
-    values, table = frame.to_numpy(), pd.DataFrame({"param": frame.columns})
+    values, table = frame.to_numpy(), pd.DataFrame({"param": options.naming.of(frame.columns)})
+    table.attrs.update(options.naming.attributes(list(frame.columns)))
     errors = {}
     for name, density in ("prior", prior), ("likelihood", likelihood):
         slopes, errors[name] = _slopes(values, density, draws.chain_lengths)
@@ -171,6 +181,7 @@ def power_scale(
     method: str = "auto",
     draws: int | None = None,
     params: Params = None,
+    labels: LabelsLike = None,
     observed: ObservedLike = None,
     name_lli: str | None = "log_lik",
     name_prior: str = "lprior",
@@ -197,7 +208,7 @@ def power_scale(
     for name, power in ("prior", prior), ("likelihood", likelihood):
         if not isinstance(power, Real) or not 0 < float(power) < np.inf:
             raise InputError(f"The power `{name}` must be a positive number, not {power!r}.")
-    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed, labels=labels)
     previous, nuts = Previous.of(fit), options.new_sampler()
     count = draws_wanted(options, len(previous.draws))
     with (
@@ -205,6 +216,7 @@ def power_scale(
         Model.open(model, data, previous.draws.seed, observed, name_lli) as opened,
     ):
         program = opened.program
+        options = for_program(options, program, previous.draws.coords, data)
         columns, exact = (
             kept_columns(program, options.named, name_lli),
             Exact(previous, program, nuts),

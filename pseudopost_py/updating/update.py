@@ -1,7 +1,6 @@
 """`update_posterior`: from the posterior on some data to the posterior on more."""
 
 import os
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -9,8 +8,9 @@ from pseudopost_py.draws import Draws, FitLike
 from pseudopost_py.errors import InputError, check_choice, listing, option
 from pseudopost_py.findings import note, warn
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, Shared, SharedLike
-from pseudopost_py.results import PSIS, Options, Params, SamplerLike, hash_of
+from pseudopost_py.results import PSIS, LabelsLike, Options, Params, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns
+from pseudopost_py.results.labels import Coords
 from pseudopost_py.results.options import DEFAULT_DRAWS
 from pseudopost_py.updating.all_data import enlarged_update
 from pseudopost_py.updating.exact import Exact
@@ -18,7 +18,13 @@ from pseudopost_py.updating.new_data import NewBatch
 from pseudopost_py.updating.previous import Previous
 from pseudopost_py.updating.prior import ParametricPrior, check_family
 from pseudopost_py.updating.prior_file import load_prior
-from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted, stream_of
+from pseudopost_py.updating.result import (
+    Outcome,
+    UpdatedPosterior,
+    draws_wanted,
+    for_program,
+    stream_of,
+)
 from pseudopost_py.updating.stand_in import StandIn
 
 METHODS = {
@@ -46,6 +52,7 @@ def update_posterior(
     df: float | None = None,
     draws: int | None = None,
     params: Params = None,
+    labels: LabelsLike = None,
     name_lli: str | None = "log_lik",
     ci_level: float = 0.90,
     executor: Executor | None = None,
@@ -81,7 +88,7 @@ def update_posterior(
     name_lli
         The variable with each unit's log-likelihood, if there is one; `None` leaves it unchecked.
         It is kept in `draws` only if `params` names it.
-    params, draws, ci_level, executor, sampler, progress, seed
+    params, labels, draws, ci_level, executor, sampler, progress, seed
         The shared options; see `Result`. `draws` defaults to as many as the fit has.
 
     Returns
@@ -101,7 +108,7 @@ def update_posterior(
     """
     check_choice("method", method, ("auto", *METHODS))
     check_family(family, df)
-    options = Options(params, draws, ci_level, executor, sampler, progress, seed)
+    options = Options(params, draws, ci_level, executor, sampler, progress, seed, labels=labels)
     if (all_data is None) == (new_data is None) or (all_data is not None and data is None):
         raise InputError("Pass `data` (what the fit saw) with `all_data`, or pass `new_data`.")
     if isinstance(fit, str | os.PathLike) and os.fspath(fit).lower().endswith(".json"):
@@ -117,17 +124,17 @@ def update_posterior(
         stan_seed = previous.draws.seed if previous else None
         with Model.open(model, latest, stan_seed, observed, name_lli, f"`{about}`") as opened:
             program = opened.program
+            chosen = Shared(opened, shared) if previous else _covered(opened, fit)
+            coords = _coordinates(previous.draws, chosen) if previous else {}
+            options = for_program(options, program, coords, latest)
             columns = kept_columns(program, options.named, name_lli)
             inputs = [hash_of("model", program.source), hash_of(about.replace("_", " "), program)]
             if previous is None:
-                chosen, nuts = _covered(opened, fit), options.new_sampler(stream_of(fit.mean))
+                nuts = options.new_sampler(stream_of(fit.mean))
                 outcome = StandIn(chosen, count, nuts).under(fit)
                 inputs += fit.hashes()
             else:
-                chosen, old = (
-                    Shared(opened, shared),
-                    None if data is None else opened.on(data, "`data`"),
-                )
+                old = None if data is None else opened.on(data, "`data`")
                 nuts = options.new_sampler(stream_of(previous.values(chosen.variables[:1])))
                 if old and all_data is not None:
                     outcome = enlarged_update(
@@ -144,8 +151,7 @@ def update_posterior(
             result = outcome.posterior(
                 UpdatedPosterior, options, columns, "Updated posterior", sentences(outcome), inputs
             )
-    if previous:
-        result.sample = _labelled(result.sample, previous.draws, chosen.variables)
+    result.sample = replace(result.sample, coords={**coords, **result.sample.coords})
     warn(result.findings)
     return result
 
@@ -163,11 +169,11 @@ def sentences(outcome: Outcome) -> list[str]:
     return said
 
 
-def _labelled(new: Draws, old: Draws, shared: Sequence[str]) -> Draws:
+def _coordinates(old: Draws, shared: Shared) -> Coords:
     """Keep the ArviZ coordinates of the parameters that still mean what they did."""
-    same = [name for name in shared if name in old.coords and name in new.names.variables]
-    kept = {n: old.coords[n] for n in same if new.names.shape(n) == old.names.shape(n)}
-    return replace(new, coords=kept)
+    new = shared.program.names
+    same = [name for name in shared.variables if name in old.coords and name in new.variables]
+    return {name: old.coords[name] for name in same if new.shape(name) == old.names.shape(name)}
 
 
 def _covered(model: Model, prior: ParametricPrior) -> Shared:

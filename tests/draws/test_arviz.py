@@ -55,10 +55,13 @@ def exported(fit, params=None):
 
 
 def test_groups_are_matched_by_label():
-    assert_clean(tree())
+    names = [f"B[{side},{dose}]" for dose in COORDS["dose"] for side in COORDS["side"]]
+    assert_clean(tree(), names=names)
     backwards = GROUPS["log_likelihood"].isel(draw=slice(None, None, -1), chain=[1, 0])
-    assert_clean(tree(log_likelihood=backwards.transpose("unit", "draw", "chain", ...)))
-    assert_clean(GROUPS["posterior"], log_lik=GROUPS["log_likelihood"])
+    assert_clean(
+        tree(log_likelihood=backwards.transpose("unit", "draw", "chain", ...)), names=names
+    )
+    assert_clean(GROUPS["posterior"], log_lik=GROUPS["log_likelihood"], names=names)
 
 
 def test_refusals():

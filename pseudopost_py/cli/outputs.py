@@ -12,7 +12,7 @@ from pseudopost_py.cli.console import Console
 from pseudopost_py.cli.inputs import flags, given
 from pseudopost_py.cli.options import EXTENSIONS
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.files import write_atomically
+from pseudopost_py.files import write_together
 from pseudopost_py.report.tables import format_table
 from pseudopost_py.results import Reportable
 lazy from pseudopost_py.report.page import render_report
@@ -61,8 +61,7 @@ class Outputs:
         if refused:
             self.console.say("error", "--strict allows no warnings, so no file was written.")
             return FAILED, stdout
-        for path, text in {**saved, **{path: texts[kind] for path, kind in files.items()}}.items():
-            write_atomically(path, text)
+        write_together({**saved, **{path: texts[kind] for path, kind in files.items()}})
         return 0, stdout
 
     def _render(self, kind: str, result: Reportable) -> str:

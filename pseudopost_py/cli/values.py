@@ -5,12 +5,16 @@ from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, N
 from pathlib import Path
 from typing import Any
 
-_OUTSIDE_BRACKETS = r"(?![^\[]*\])"
+_OUTSIDE_BRACKETS = r"(?![^\[]*\]|[^(]*\))"
+_BEFORE_A_BOUND = re.compile(r",(?=[^\W\d][\w.]*(?:\[.*?\]|\(.*?\))?=)")
 _BOUND = re.compile(r"(.+)=\(?([^:,]*)[:,]([^:,)]*)\)?")
 
 
 class Listed(Action):
-    """Collects repeated, space-separated and comma-separated values. `Sigma[1,2]` is one."""
+    """Collects repeated, space-separated and comma-separated values.
+
+    `Sigma[1,2]` is one value, and so is NONMEM's `OMEGA(1,1)`.
+    """
 
     def __init__(self, option_strings: list[str], dest: str, **settings: Any) -> None:
         super().__init__(option_strings, dest, nargs="+", **settings)
@@ -40,7 +44,7 @@ class BoundsList(Listed):
     """`NAME=LO:HI`, where an empty end is open."""
 
     def split(self, text: str) -> list[Any]:
-        return [self._bound(part) for part in re.split(r",(?=[^\W\d][\w.]*(?:\[.*?\])?=)", text)]
+        return [self._bound(part) for part in _BEFORE_A_BOUND.split(text)]
 
     def _bound(self, text: str) -> tuple[str, tuple[float | None, ...]]:
         mistake = ArgumentError(self, f"{text!r} is not NAME=LO:HI, as in sigma=0: or rho=-1:1")

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from threading import Lock
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import get_cached_controller
 
 _lock = Lock()
 _limits: list[Any] = []
-_controller = cache(ThreadpoolController)
 
 
 @contextmanager
@@ -20,10 +18,23 @@ def single_threaded_blas() -> Iterator[None]:
     The limit is process-wide: the first of overlapping callers sets it, and the last lifts it.
     """
     with _lock:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+        _limits.append(None if _limits else _limit())
     try:
         yield
     finally:
         with _lock:
             if limit := _limits.pop():
-                limit.restore_original_limits()
+                with limit:  # Leaving the block restores the number of threads.
+                    pass
+
+
+def _limit() -> Any:
+    """Set the limit so that any thread can lift it.
+
+    threadpoolctl gives OpenBLAS to the thread that sets a limit, and ignores every other thread
+    until that one leaves a `with` block. The empty block here changes nothing else.
+    """
+    controller = get_cached_controller().select(user_api="blas")
+    limit = controller.limit(limits=1)
+    with controller.limit():
+        return limit

@@ -2,12 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-lazy import pandas as pd
 
 from pseudopost_py.adjust.designs import (
     HAC,
@@ -17,10 +15,9 @@ from pseudopost_py.adjust.designs import (
     ReplicateWeights,
     Survey,
 )
-from pseudopost_py.draws import read_ids
+from pseudopost_py.draws.ids import read_ids, read_numbers
 from pseudopost_py.draws.paths import find_chains
 from pseudopost_py.errors import InputError, listing
-from pseudopost_py.stan.csv_header import read_header
 from pseudopost_py.stan.data import as_data
 lazy from pseudopost_py.draws.from_files import from_files
 
@@ -146,17 +143,7 @@ class Inputs:
         path, pattern = (source, "?*") if Path(source).is_file() else _split(source)
         if not path:
             return self.values(source)
-        header = read_header(self.add(path, "design"))
-        chosen = [at for at, name in enumerate(header.columns) if fnmatchcase(name, pattern)]
-        if not chosen:
-            raise InputError(
-                f"No column of {path} matches `{pattern}`; it has {listing(header.columns)}."
-            )
-        try:
-            table = pd.read_csv(header.path, skiprows=header.line - 1)
-        except ValueError as error:
-            raise InputError(f"Cannot read {path}: {str(error).strip()}.") from error
-        return table.iloc[:, chosen]
+        return read_numbers(self.add(path, "design"), pattern)
 
 
 def _split(source: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from pseudopost_py.draws import layout
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.stan.decimals import NUMBER, as_cells, matching
 
 
 def real_array(values: Any, what: str) -> Floats:
@@ -100,11 +101,29 @@ def from_frame(frame: pd.DataFrame, where: str = "The DataFrame") -> Draws:
     levels = [name for name in frame.index.names if name in layout.CHAIN + layout.ITERATION]
     frame = frame.reset_index([name for name in levels if name not in frame.columns])
     frame = frame.loc[:, [not layout.is_unnamed(str(name)) for name in frame.columns]]
-    for at, (name, dtype) in enumerate(frame.dtypes.items()):
-        if dtype.kind not in "biuf":
-            frame.isetitem(at, _as_numbers(frame.iloc[:, at], str(name), where))
+    given = [str(name) for name in frame.columns]
+    text: dict[str, list[str]] = {}
+    for at, (name, dtype) in enumerate(zip(given, frame.dtypes, strict=True)):
+        if dtype.kind in "biuf":
+            continue
+        if name not in layout.CHAIN and _is_text(column := frame.iloc[:, at]):
+            text[name] = list(column.astype("string").fillna("").unique())
+        else:
+            frame.isetitem(at, _as_numbers(frame.iloc[:, at], name, where))
+    findings = layout.check_text(text, given, len(frame), where)
+    if text:
+        frame = frame.loc[:, [name not in text for name in given]]
     draws = _from_table([str(name) for name in frame.columns], real_array(frame, where), where)
-    return replace(draws, is_table=True)
+    return replace(draws, is_table=True, findings=(*findings, *draws.findings))
+
+
+def _is_text(column: pd.Series[Any]) -> bool:
+    """Say whether a column holds words or dates, and not a single number."""
+    if column.dtype.kind == "M":
+        return True
+    values = column.dropna().unique()
+    words = len(values) > 0 and all(isinstance(value, str) for value in values)
+    return words and not matching(as_cells(list(map(str.strip, values))), NUMBER).any()
 
 
 def _as_numbers(column: pd.Series[Any], name: str, where: str) -> Floats:

@@ -29,8 +29,21 @@ _LABELS = frozenset(layout.CHAIN + layout.ITERATION + layout.COUNTER)
 def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "table")) -> Draws:
     """Read the chains of one fit."""
     headers = find_chains(paths, kinds)
+    first = headers[0]
+    if not first.named or _are_whole_draws(first.columns):
+        raise InputError(
+            f"{first.path}, line {first.line}, has numbers where names should be. Add a row of "
+            "column names."
+        )
+    return from_headers(headers)
+
+
+def from_headers(headers: list[Header]) -> Draws:
+    """Read the files whose `headers` these are. Their columns need not have names."""
     first, stamps = headers[0], tuple(stamp(header.path) for header in headers)
-    names, places = _variables(first, frozenset())
+    text = _text_columns(headers)
+    where = f"{first.path}, line {first.line},"
+    names, places = layout.arrange_columns(first.columns, text - set(layout.CHAIN), where)
     held = _columns_to_hold(headers, names, places)
     values, counts = _read(headers, held)
     for header, then in zip(headers, stamps, strict=True):
@@ -38,7 +51,9 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     rows, findings = layout.RowOrder(None, counts, frozenset()), list[Finding]()
     if not first.from_stan:
         rows, findings = _table_rows(headers, counts, values, held)
-        names, places = _variables(first, rows.labels)
+        names, places = layout.arrange_columns(first.columns, rows.labels | text, where)
+    for header, count in zip(headers, counts, strict=True):
+        findings += layout.check_text(header.text_columns, header.columns, count, str(header.path))
     if rows.order is not None and not np.isin(places, held).all():
         held = np.sort(places)  # rows can be streamed only in the order of the file
         values = _read(headers, held)[0]
@@ -59,27 +74,24 @@ def from_files(paths: Sequence[PathLike], kinds: Sequence[str] = ("sample", "tab
     return replace(draws, findings=(*findings, *check_same_data(headers, draws)))
 
 
-def _variables(header: Header, labels: frozenset[str]) -> tuple[Names, Ints]:
-    where = f"{header.path}, line {header.line},"
-    if all(_is_number(name) for name in header.columns if name) and not _are_column_numbers(
-        header.columns
-    ):
-        raise InputError(f"{where} has numbers where names should be. Add a row of column names.")
-    return layout.arrange_columns(header.columns, labels, where)
+def _text_columns(headers: list[Header]) -> frozenset[str]:
+    """Name the columns of text, which must not hold numbers in another file."""
+    text = frozenset(name for header in headers for name in header.text_columns if name)
+    for header in headers:
+        for name in sorted(text - header.text_columns.keys() - set(layout.CHAIN))[:1]:
+            other = next(each.path for each in headers if name in each.text_columns)
+            raise InputError(
+                f"{other} has text in column `{name}`, but {header.path} has none. Restore its "
+                "values, or remove the column from every file."
+            )
+    return text
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _are_column_numbers(columns: Sequence[str]) -> bool:
-    """Say whether the names are those that pandas gives to the columns of an array."""
+def _are_whole_draws(columns: Sequence[str]) -> bool:
+    """Say whether the names are digits, but not those that pandas gives to an array's columns."""
     named = [name for name in columns if name]
-    return any(named == [str(start + at) for at in range(len(named))] for start in (0, 1))
+    counting = (named == [str(start + at) for at in range(len(named))] for start in (0, 1))
+    return all(map(str.isdecimal, named)) and not any(counting)
 
 
 def _columns_to_hold(headers: list[Header], names: Names, places: Ints) -> Ints:
@@ -117,6 +129,9 @@ def _table_rows(
 
         part = values[start : start + count]
         found = {name: part[:, position[name]] for name in _LABELS & position.keys()}
+        for name in found.keys() & header.text_columns.keys():  # A chain's name may be missing.
+            empty = np.array(header.text_columns[name]) == ""
+            found[name] = np.where(empty[found[name].astype(int)], np.nan, found[name])
         rows = layout.arrange_rows(found, count, where)
         order = np.arange(count) if rows.order is None else rows.order
         if "stepsize__" in position:

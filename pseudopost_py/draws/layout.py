@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pseudopost_py.errors import InputError, listing, option
-from pseudopost_py.findings import Finding, warning
+from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import approximation_in
 from pseudopost_py.stan.names import Names, bracketed, indices_of, variable_of
@@ -24,10 +25,12 @@ _FEWEST_WARMUP_STEPS = 5  # A few step sizes that occur once may be those of ver
 # A step size has settled if it is on this many rows, and on one in this many. Rounding makes fewer
 # repeats than that among jittered ones.
 _SETTLED_ROWS, _SETTLED_PART = 10, 200
+_ROWS_IN_A_GROUP = 10  # Labels that have fewer rows each name draws, and not sets of draws.
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 # R's read.csv turns `Sigma[1,2]` into `Sigma.1.2.`.
 _DOTTED = re.compile(r"\w+(?:[.:](?:\d+|real|imag))+\.?")
+_BRMS = re.compile(r"(?:b|bs|bsp|bcs)_|(?:sd|cor)_.+__")  # Names that end in a term of the formula
 _UNIT = re.compile(r"log_lik(?:\.\d+)+")
 _SLOT = re.compile(r":(?=\d+(?:[\[:]|$))")  # cmdstanr keeps the colon of `pair:2[1]`
 
@@ -74,6 +77,42 @@ def _counts_rows(values: Floats) -> bool:
     return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
 
 
+def check_text(
+    text: Mapping[str, Collection[object]], given: Sequence[str], count: int, where: str
+) -> list[Finding]:
+    """Report the columns that are left out because they hold `text`, given with their labels.
+
+    Text beside the draws is a remark or a label. But it may stand where numbers were lost, or mark
+    the rows of several fits that were stacked.
+    """
+    if not text:
+        return []
+    numeric = {_stem(name) for name in given if name not in text and _stem(name) != name}
+    found = []
+    for name, labels in text.items():
+        if is_unnamed(name) or name in CHAIN:
+            continue
+        if _stem(name) in numeric and _stem(name) != name:
+            raise InputError(
+                f"{where} has text in column `{name}` ({listing(labels, 2)}), though the columns "
+                "named like it hold numbers. Restore its values."
+            )
+        said = f"{where} has text in column `{name}`, which was left out."
+        kinds = [label for label in labels if label != ""]
+        if 1 < len(kinds) == len(labels) <= count // _ROWS_IN_A_GROUP:
+            advice = "If they mark different fits, or warm-up, pass only the rows of one."
+            said += f" The rows labelled {listing(kinds, 4)} were pooled."
+            found.append(warning("pooled_rows", said, advice))
+        else:
+            found.append(note("text_column", said))
+    return found
+
+
+def _stem(name: str) -> str:
+    """Return what `V7` and `log_lik[7]` share with the columns beside them."""
+    return name.partition("[")[0].rstrip(digits + ".")
+
+
 def arrange_columns(given: Sequence[str], labels: frozenset[str], where: str) -> tuple[Names, Ints]:
     """Return the variables' bracketed names, in column-major order, and their places in `given`."""
     if method := approximation_in(tuple(given)):
@@ -100,16 +139,32 @@ def _as_bracketed(given: list[str]) -> Names:
         # But R's `cbind(draws, log_lik = ...)` numbers the units in that way.
         given = [bracketed(name) if _UNIT.fullmatch(name) else name for name in given]
         return Names(_SLOT.sub(".", name.replace(", ", ",")) for name in given)
-    present = {name.rstrip(".") for name in given}
+    decimal = _with_decimals(given)
+    return Names(
+        bracketed(name.rstrip(".")) if _DOTTED.fullmatch(name) and name not in decimal else name
+        for name in given
+    )
 
-    def is_element(name: str) -> bool:
-        stem = name.partition(".")[0]
-        decimal = stem[-1:].isdigit() and ":" not in name and name.count(".") == 1
-        if decimal and not {f"{stem}.1", f"{stem}.real"} & present:
-            return False  # as in brms's `b_dose0.5`
-        return _DOTTED.fullmatch(name) is not None
 
-    return Names(bracketed(name.rstrip(".")) if is_element(name) else name for name in given)
+def _with_decimals(given: list[str]) -> set[str]:
+    """Return the names whose point is a decimal mark, as in brms's `b_dose0.25`.
+
+    Stan's `beta0.1` looks the same, but the indices of an array count 1, 2, ... with no gap. So
+    may a factor's levels, as `b_dose0.1` and `b_dose0.2` do. Those are known by brms's prefix,
+    unless the columns are the sampler's own, where `b_y1.1` is an element.
+    """
+    ends: dict[str, set[str]] = {}
+    for name in given:
+        stem, _, end = name.partition(".")
+        if stem[-1:].isdigit() and ":" not in stem and end.isdecimal():
+            ends.setdefault(stem, set()).add(end)
+    renamed = "accept_stat__" not in given or ("b_Intercept" in given and "b.1" not in given)
+    return {
+        f"{stem}.{end}"
+        for stem, own in ends.items()
+        if own != {str(at + 1) for at in range(len(own))} or (renamed and _BRMS.match(stem))
+        for end in own
+    }
 
 
 def _column_major(names: Names, columns: Ints) -> Ints:

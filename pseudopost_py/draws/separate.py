@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from string import digits
 from typing import Any
 
@@ -10,13 +11,15 @@ import pandas as pd
 
 from pseudopost_py.draws.convert import as_paths
 from pseudopost_py.draws.from_arrays import from_frame, real_array
-from pseudopost_py.draws.from_files import from_files
+from pseudopost_py.draws.from_files import from_headers
+from pseudopost_py.draws.paths import find_chains
 from pseudopost_py.draws.table import Draws
 from pseudopost_py.draws.unconstrain import ROUNDING
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.findings import warn
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.convergence import MOST_CHECKED, checked_columns
+from pseudopost_py.stan.csv_header import Header
 
 _NUMBERED = 0.75  # If this share of the columns are V1, V2, ..., the rest are no second sample.
 
@@ -29,7 +32,8 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
     """
     paths = list(obj.csv_files) if type(obj).__name__ == "CmdStanGQ" else as_paths(obj)
     if paths is not None:
-        return _from_table(from_files(paths, ("table", "generate_quantities", "sample")), draws)
+        headers = find_chains(paths, ("table", "generate_quantities", "sample"))
+        return _from_table(_without_warmup(from_headers(headers), headers), draws)
     if isinstance(obj, pd.DataFrame):
         return _from_table(from_frame(obj, "The `log_lik` table"), draws)
     if isinstance(obj, Mapping):
@@ -48,6 +52,21 @@ def log_lik_matrix(obj: Any, draws: Draws) -> Floats:
             "units), with one entry for each independent unit. Sum over any other axis."
         )
     return _check_matches(values, (len(values),), draws)
+
+
+def _without_warmup(table: Draws, headers: list[Header]) -> Draws:
+    """Drop the generated quantities of warm-up draws, which only the fit's own files mark."""
+    if headers[0].kind != "generate_quantities":
+        return table
+    keep = []
+    for header, length in zip(headers, table.chain_lengths, strict=True):
+        fitted = header.fitted
+        whole = fitted is not None and length - fitted.warmup_rows == fitted.promised_rows
+        keep.append(np.arange(length) >= (fitted.warmup_rows if fitted and whole else 0))
+    rows = np.concatenate(keep)
+    if rows.all():
+        return table
+    return replace(table.take(table.variables, np.flatnonzero(rows)), findings=table.findings)
 
 
 def _only_variable(variables: Mapping[str, Any]) -> Any:

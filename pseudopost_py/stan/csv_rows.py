@@ -18,12 +18,14 @@ import pyarrow.compute as pc
 
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.stan.csv_header import Header, opened
+from pseudopost_py.stan.csv_header import Header
+from pseudopost_py.stan.sheet_draws import SPREADSHEET_ERROR, not_a_number
+from pseudopost_py.stan.spreadsheet import wrong_width
 
 BATCH_BYTES = 1 << 19  # Enough to outweigh the cost of a call, and little enough to stay in cache
 _BUFFER_BYTES = 1 << 23  # Python is slow to find the end of a line that overruns its buffer
 _THREADS = min(4, os.cpu_count() or 1)  # One thread reads the lines, and can feed only a few
-_SPREADSHEET_ERROR = re.compile(rb"#[A-Z/0]+[!?]?(?:,|\s*$)")  # such as #N/A: a row, not a comment
+_SPREADSHEET_ERROR = re.compile(rf"{SPREADSHEET_ERROR}(?:,|\s*$)".encode())
 
 
 _NumberedLines = list[tuple[int, bytes]]
@@ -59,22 +61,21 @@ def _batches(header: Header) -> Iterator[_NumberedLines]:
 
 def draw_lines(header: Header) -> Iterator[tuple[int, bytes]]:
     """Yield the number and text of each line that holds a draw."""
-    warmup, count, finished, number = header.warmup_rows, 0, False, 0
-    with opened(header.path, _BUFFER_BYTES) as file:
-        for number, line in enumerate(file, 1):
-            if number <= header.line or not line.lstrip(b", \t\r\n"):
-                continue
-            if line.startswith(b"#") and not _SPREADSHEET_ERROR.match(line):
-                finished |= b"Elapsed Time" in line
-                if b"Adaptation terminated" in line:
-                    warmup = 0
-            elif header.from_stan and not line.endswith(b"\n"):
-                raise _unfinished(header, number, "stops in the middle of a row")
-            elif warmup:
-                warmup -= 1
-            else:
-                count += 1
-                yield number, line.rstrip()
+    warmup, count, finished, number = header.warmup_rows, 0, False, header.line
+    for number, line in header.lines(_BUFFER_BYTES):
+        if not line.lstrip(b", \t\r\n"):
+            continue
+        if line.startswith(b"#") and not _SPREADSHEET_ERROR.match(line):
+            finished |= b"Elapsed Time" in line
+            if b"Adaptation terminated" in line:
+                warmup = 0
+        elif header.from_stan and not line.endswith(b"\n"):
+            raise _unfinished(header, number, "stops in the middle of a row")
+        elif warmup:
+            warmup -= 1
+        else:
+            count += 1
+            yield number, line.rstrip()
     _check_count(header, count, number, finished=finished)
 
 
@@ -142,15 +143,7 @@ def _cells(text: bytes, before: Ints, after: Ints) -> Any:
 def _check_widths(widths: Ints, batch: _NumberedLines, header: Header) -> None:
     width = len(header.columns)
     for row in np.flatnonzero(widths != width)[:1]:
-        cause = (
-            "Is the file truncated or still being written?"
-            if widths[row] < width
-            else "The names must come first and cover every column, and decimals need a point."
-        )
-        raise InputError(
-            f"{header.path}, line {batch[row][0]}: {widths[row]} comma-separated values, but "
-            f"line {header.line} names {width} columns. {cause}"
-        )
+        raise wrong_width(header.path, batch[row][0], int(widths[row]), header.line, width)
 
 
 def _parse_leniently(cells: Any, batch: _NumberedLines, header: Header, columns: Ints) -> Floats:
@@ -165,11 +158,7 @@ def _parse_leniently(cells: Any, batch: _NumberedLines, header: Header, columns:
     row, column = divmod(index, len(columns))
     line_number, line = batch[row]
     text = line.split(b",")[columns[column]].decode(errors="replace")
-    raise InputError(
-        f"{header.path}, line {line_number}: {text[:40]!r} in column "
-        f"`{header.columns[columns[column]][:60]}` is not a number. Draws are plain numbers such "
-        "as -1.25, separated by commas; remove any other rows and columns."
-    )
+    raise not_a_number(header.path, line_number, text, header.columns[columns[column]])
 
 
 def _first_non_number(cells: Any) -> int:

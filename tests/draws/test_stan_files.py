@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from draws.forms import (
 from fits import glm_data, heteroskedastic, model
 
 import pseudopost_py as pp
-from pseudopost_py.draws import as_draws, from_files, streamed
+from pseudopost_py.draws import as_draws, from_files, log_lik_matrix, streamed
 from pseudopost_py.stan import csv_rows
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
@@ -42,6 +43,11 @@ FORMS = {
     "rstan without warm-up": {"template": RSTAN, "saved": "0"},
     "CRLF": {"edit": lambda text: text.replace("\n", "\r\n"), "saved": "1", "warmup_rows": 100},
     "byte order mark": {"edit": lambda text: "\ufeff" + text},
+    "through a spreadsheet": {
+        "edit": lambda text: re.sub(r"(?<=[;\n-])(\d+)\.", r"\1,", text.replace(",", ";")),
+        "saved": "1",
+        "warmup_rows": 100,
+    },
     "no footer": {"edit": lambda text: text.removesuffix(FOOTER)},
     "unequal chains": {"tables": [TABLE[:230], TABLE[230:]]},
     "sorted columns": {"tables": [t.sort_index(axis=1) for t in HALVES]},
@@ -106,9 +112,8 @@ FAULTS = {
     "no draws yet": (lambda x: x[:HEADER_LINE], "line 19: .*no draws"),
     "rows removed": (lambda x: x[:50] + x[60:], "line 216: .*190 draws.*removed"),
     "two chains in one": (lambda x: x + x[FIRST_ROW - 1 :], "line 430: .*400 draws"),
-    "short row": (replaced(30, "1,2,3\n"), "line 30: 3 comma-separated values"),
+    "short row": (replaced(30, "1,2,3\n"), "line 30: 3 values"),
     "text": (replaced(30, "1,2,3,4,x" + ",1" * 35 + "\n"), r"line 30: 'x' in column `B\.1\.1`"),
-    "semicolons": (lambda x: [line.replace(",", ";") for line in x], "line 19: .*semicolons"),
     "other columns": (
         lambda x: replaced(19, x[18].replace("B.", "A."))(x),
         r"line 19, has `A\.1\.1`.*different models",
@@ -225,6 +230,13 @@ def test_standalone_generated_quantities_serve_as_log_lik(data):
     generated = model("plain").generate_quantities(data, fit)
     table = adjusted({"beta": fit.stan_variable("beta")}, "beta", log_lik=generated)
     np.testing.assert_allclose(table["se"], adjusted(fit, "beta")["se"], rtol=1e-5)
+
+
+def test_generated_quantities_lose_their_warmup(fit, data, tmp_path):
+    generated = model("plain").generate_quantities(data, fit, gq_output_dir=tmp_path)
+    for given in generated, tmp_path:
+        values = log_lik_matrix(given, as_draws(fit))
+        np.testing.assert_allclose(values, fit.stan_variable("log_lik"), rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["optimize", "variational", "pathfinder", "laplace_sample"])

@@ -17,6 +17,7 @@ from draws.forms import (
     adjusted,
     assert_clean,
     dotted,
+    stan_text,
 )
 
 import pseudopost_py as pp
@@ -105,21 +106,32 @@ def test_brms_names(tmp_path, names):
         assert np.array_equal(as_draws(fit).values(names[2:]), COEFFICIENTS[:, 2:])
 
 
+@pytest.mark.parametrize("first", [[], ["lp__", "accept_stat__", "b_Intercept"]])
 @pytest.mark.parametrize(
-    ("options", "message"),
+    "names",
     [
-        ({"sep": ";", "decimal": ","}, "line 1: .*semicolons"),
-        ({"sep": "\t"}, "line 1: .*tabs"),
-        ({"sep": " "}, "line 1: .*spaces"),
-        ({"decimal": ","}, "line 2: .*decimals need a point"),
-        ({"header": False}, "line 1, has numbers where names should be"),
-        ({"encoding": "utf-16"}, "line 1: .*not UTF-8"),
+        ["b_dose0.25"],
+        ["b_dose0.1"],
+        ["b_dose0.1", "b_dose0.2"],
+        ["b_dose0.05", "b_dose0.1", "b_dose0.25", "b_dose1.5"],
+        ["sd_site__dose0.1", "x0.5"],
     ],
 )
-def test_other_separators_and_marks(tmp_path, options, message):
-    TABLE.to_csv(tmp_path / "draws.csv", index=False, **options)
-    with pytest.raises(pp.InputError, match=r"draws\.csv, " + message):
-        adjusted(tmp_path / "draws.csv")
+def test_a_decimal_in_a_name_is_no_index(tmp_path, first, names):
+    table = pd.DataFrame(LOG_LIK[:, : len(first + names)], columns=first + names)
+    (tmp_path / "a.csv").write_text(stan_text(table))
+    table.to_csv(tmp_path / "b.csv")
+    for fit in table, dict(table), tmp_path / "a.csv", tmp_path / "b.csv":
+        assert list(as_draws(fit).names) == first + names
+
+
+def test_arrays_whose_names_end_in_a_digit():
+    sampled = pd.DataFrame(
+        [range(5)], columns=["accept_stat__", "b_b0.1", "sd_1.1", "x1.1", "x1.2"]
+    )
+    assert as_draws(sampled).names[1:] == ("b_b0[1]", "sd_1[1]", "x1[1]", "x1[2]")
+    exported = pd.DataFrame([range(3)], columns=["b_x1.1.", "beta0.1", "beta0.2"])
+    assert as_draws(exported).names == ("b_x1[1]", "beta0[1]", "beta0[2]")
 
 
 WARMUP = np.where(ITERATION <= 50, COUNT / 1000, 0.5)
@@ -139,7 +151,8 @@ WARMUP = np.where(ITERATION <= 50, COUNT / 1000, 0.5)
         (TABLE.assign(stepsize__=WARMUP), "includes warm-up"),
         (TABLE.assign(**{".log_weight": 0.0}), "weighted draws"),
         (TABLE.assign(log_g__=0.0), "variational"),
-        (TABLE.assign(model="a"), "column `model`"),
+        (TABLE.assign(**{"log_lik[30]": "lost"}), r"text in column `log_lik\[30\]`"),
+        (TABLE.assign(a=["1.5"] * 399 + ["lost"]), "column `a`"),
         (TABLE[:0], "no draws"),
     ],
 )

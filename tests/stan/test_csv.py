@@ -58,7 +58,7 @@ def test_a_row_of_another_width_is_found_whatever_is_read(path, values, data):
     at = len(lines) - data.draw(st.integers(1, len(values)))
     lines[at] += ",0"
     path.write_text("\n".join(lines) + "\n")
-    with pytest.raises(InputError, match=f"line {at + 1}: {values.shape[1] + 1} comma-separated"):
+    with pytest.raises(InputError, match=f"line {at + 1}: {values.shape[1] + 1} values"):
         read(path, [data.draw(st.integers(0, values.shape[1] - 1))])
 
 

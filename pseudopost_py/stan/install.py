@@ -6,7 +6,11 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -18,6 +22,7 @@ from pseudopost_py.errors import StanError
 OLDEST = (2, 37)  # The oldest CmdStan that the package supports
 _OLDEST_TEXT = ".".join(map(str, OLDEST))
 _ERROR_CHARACTERS = 3000  # The end of a failed build's output, which has the cause
+_POLL_SECONDS = 0.1  # How soon a download notices Ctrl-C
 
 
 class CmdStan(NamedTuple):
@@ -29,6 +34,7 @@ class CmdStan(NamedTuple):
 
 def find_cmdstan() -> CmdStan:
     """Return the CmdStan that cmdstanpy would use, or raise `StanError` saying how to get one."""
+    _refuse_windows()
     advice = "Run `pseudopost install-cmdstan`, or point the CMDSTAN variable at an installation."
     try:
         path = Path(cmdstanpy.cmdstan_path())
@@ -44,8 +50,18 @@ def find_cmdstan() -> CmdStan:
     return CmdStan(path, version)
 
 
+def _refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise StanError(
+            "This needs a Stan program to be compiled, which the package cannot do on Windows "
+            "itself. Run it under WSL (https://learn.microsoft.com/windows/wsl/install). Without "
+            "a model, saved draws with a `log_lik` can be adjusted here."
+        )
+
+
 def make_command() -> str:
     """Return the `make` that cmdstanpy would run."""
+    _refuse_windows()
     make = shutil.which(os.environ.get("MAKE", "make"))
     if make is None:
         raise StanError("CmdStan needs `make`, which is not on the PATH. Install it first.")
@@ -102,7 +118,7 @@ def _install(home: Path) -> Path:
     prefix = home / "conda-forge"
     shutil.rmtree(prefix, ignore_errors=True)
     try:
-        version = asyncio.run(_download(prefix))
+        version = _in_own_loop(_download(prefix))
     except Exception as error:  # The errors of rattler share no base class.
         raise StanError(f"Could not install CmdStan from conda-forge: {error}") from error
     cmdstan = prefix / "bin" / "cmdstan"
@@ -126,6 +142,23 @@ def _install(home: Path) -> Path:
         link.rename(home / f"unusable-{link.name}")
     link.symlink_to(cmdstan)
     return link
+
+
+def _in_own_loop[T](work: Coroutine[None, None, T]) -> T:
+    """Run `work` on another thread, since this one may have a running event loop, as in Jupyter."""
+
+    async def until_stopped() -> T:
+        task = asyncio.create_task(work)
+        while not task.done() and not stop.is_set():
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
+        return task.result()
+
+    stop = Event()
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(asyncio.run, until_stopped()).result()
+        finally:
+            stop.set()  # After Ctrl-C, the download must not go on.
 
 
 async def _download(prefix: Path) -> str:

@@ -161,9 +161,20 @@ class Fit:
         if units := self.units:
             lengths = self.draws.chain_lengths
             return LogLik(Recomputed(units, self.u), units.shape, units.name, lengths)
+        has = f"it has {listing(self.draws.variables, 40)}"
+        saved = any(name.startswith("log_lik") for name in self.draws.variables)
+        if self.draws.coords and not saved:  # from ArviZ
+            raise InputError(
+                f"The fit has no `log_likelihood` group; {has}. In PyMC, add it with "
+                "`pm.compute_log_likelihood(idata)`; in Bambi, with "
+                "`model.compute_log_likelihood(idata)`; from NumPyro, with "
+                "`az.from_numpyro(mcmc, log_likelihood=True)`. Or pass each independent unit's "
+                f"log-likelihood as {option('log_lik')} or, for a Stan fit, its program and data "
+                f"as {option('model')} and {option('data')}."
+            )
         raise InputError(
-            f"The fit has no `{self.name_lli or 'log_lik'}`; it has "
-            f"{listing(self.draws.variables, 40)}. Pass its Stan program and data as "
+            f"The fit has no `{self.name_lli or 'log_lik'}`; {has}. "
+            "Pass its Stan program and data as "
             f"{option('model')} and {option('data')}. Or name each independent unit's "
             f"log-likelihood with {option('name_lli')}, or pass it as {option('log_lik')}."
         )

@@ -16,6 +16,7 @@ from pseudopost_py.adjust.designs.kernel import Kernel, Pieces, Replicates
 from pseudopost_py.adjust.estimate import Hessian
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.coordinates import have_two_modes
 from pseudopost_py.numerics.derivatives import VALUES_STEP, second_differences
 from pseudopost_py.numerics.maps import matrix_function, positive_part
 from pseudopost_py.numerics.regression import standardised
@@ -38,7 +39,8 @@ def matrices(
     evidence: Evidence, kernel: Kernel, division: Division, hessian: Hessian | None
 ) -> Matrices | None:
     """Return the curvatures at a bread's `hessian`, or else averaged over the posterior."""
-    fit, coordinates = evidence.fit, evidence.coordinates
+    fit, straight = evidence.fit, None if hessian else evidence.straightened
+    coordinates = straight or evidence.coordinates
     expected = _expected_shares(evidence, kernel, division)
     size = len(hessian.point) if hessian else coordinates.z.shape[1]
     single = isinstance(division, Pieces) and division.codes is None
@@ -51,14 +53,14 @@ def matrices(
         return Matrices(pieces, np.eye(size) if evidence.has_crossing_effects else _whole(known))
     if evidence.effects:
         return None
-    if not hessian and fit.joint and not fit.mean_is_typical:
+    if not hessian and fit.joint and _has_several_modes(evidence):
         return None  # No one quadratic fits several modes.
     coefficients = (size + 1) * (size + 2) // 2
     most = min(limits.MOST_COEFFICIENTS, len(fit.draws) / limits.DRAWS_PER_COEFFICIENT)
     if not hessian and coefficients <= most:
-        found, noise = _by_regression(evidence, division, coefficients)
+        found, noise = _by_regression(evidence, division, coordinates.z, coefficients)
         axes = coordinates.axes
-    elif size <= limits.MOST_DIFFERENCED and fit.units and (hessian or fit.joint):
+    elif size <= limits.MOST_DIFFERENCED and fit.units and (hessian or fit.joint) and not straight:
         found, noise, axes = _by_differences(evidence, division, hessian), None, fit.frame.basis.T
     else:
         return None
@@ -78,7 +80,19 @@ def matrices(
         pieces, resolution = kept * pieces + (1 - kept) * usual, noise.max() ** 0.5
     if hessian:
         return Matrices(pieces, hessian.curvature)
-    return Matrices(pieces, _whole(pieces if isinstance(division, Pieces) else buckets), resolution)
+    total = _whole(pieces if isinstance(division, Pieces) else buckets)
+    if straight:
+        # The units move z only through its regression on the straight coordinates y, z ≈ Lᵀ y.
+        back = np.linalg.inv(straight.loadings(evidence.coordinates.z))
+        pieces, total = back @ pieces @ back.T, back @ total @ back.T
+    return Matrices(pieces, total, resolution)
+
+
+def _has_several_modes(evidence: Evidence) -> bool:
+    """The mean draw lies off a curved ridge too, so there it does not show a valley."""
+    if straight := evidence.straightened:
+        return bool(have_two_modes(straight.z @ straight.axes).any())
+    return not evidence.fit.mean_is_typical
 
 
 def _whole(parts: Floats) -> Floats:
@@ -141,10 +155,10 @@ def _by_differences(
 
 
 def _by_regression(
-    evidence: Evidence, division: Division, coefficients: int
+    evidence: Evidence, division: Division, z: Floats, coefficients: int
 ) -> tuple[tuple[Floats, Floats], Floats]:
     """Return scores and curvatures, and the expected sum of squares of each curvature's noise."""
-    log_lik, z = evidence.fit.log_lik, evidence.coordinates.z
+    log_lik = evidence.fit.log_lik
     size, every = z.shape[1], _stride(evidence, 3 * coefficients)
     z, (j, k) = z[::every], np.triu_indices(size)
     features = np.column_stack([np.ones(len(z)), z, z[:, j] * z[:, k] / (1 + (j == k))])
@@ -210,7 +224,11 @@ class Scalars:
     def __init__(self, evidence: Evidence, kernel: Kernel, division: Division) -> None:
         self.evidence, self.division = evidence, division
         self._expected = _expected_shares(evidence, kernel, division)
-        self._scores, self._every = division.totals(evidence.influence), _stride(evidence)
+        self._z, influence = evidence.coordinates.z, evidence.influence
+        if straight := evidence.straightened:
+            self._z = straight.z
+            influence = evidence.scale.value * evidence.fit.log_lik.covariance(straight.z)
+        self._scores, self._every = division.totals(influence), _stride(evidence)
         self._count = -(-evidence.fit.log_lik.draws // self._every)
         self._kept: list[tuple[slice, Floats]] = []
         self._latest: tuple[Floats, Floats] = np.empty(0), np.empty(0)
@@ -228,7 +246,7 @@ class Scalars:
 
     def _parts(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield rows of the thinned draws, with each piece's linear part and its residual."""
-        log_lik, z = self.evidence.fit.log_lik, self.evidence.coordinates.z[:: self._every]
+        log_lik, z = self.evidence.fit.log_lik, self._z[:: self._every]
         for rows, block in log_lik.thinned(self._every):
             totals = self.division.totals((block - log_lik.outline.mean).T).T
             linear = z[rows] @ self._scores.T

@@ -12,12 +12,13 @@ from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.designs import Dependence, Kernel, kernel_for
 from pseudopost_py.adjust.fit import Fit
 from pseudopost_py.adjust.model_variance import ModelVariance
+from pseudopost_py.adjust.multilevel.straightening import Straightening, non_centred_products
 from pseudopost_py.errors import InputError, in_words, listing
 from pseudopost_py.findings import Finding, note
 from pseudopost_py.model import Effects, Model
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.coordinates import Coordinates, free_coordinates
-from pseudopost_py.numerics.mcmc import ess
+from pseudopost_py.numerics.mcmc import ess, spread_over
 from pseudopost_py.numerics.regression import Span, are_whole_numbers, standardised
 from pseudopost_py.stan.names import Names
 
@@ -168,6 +169,15 @@ class Evidence(ABC):
         covariance = self._frame[1]
         return self.scale.value * covariance
 
+    @property
+    def straightened(self) -> Coordinates | None:
+        """Coordinates in which `log_lik` is nearly quadratic, if in `coordinates` it is not.
+
+        A non-centred coefficient c acts only as τ c, so the draws lie on a curved ridge. Along it
+        each unit's term bends in proportion to its score, which would pass for leverage.
+        """
+        return None
+
     @cached_property
     def sketch(self) -> Span:
         """What `log_lik` can tell of the parameters, to first order."""
@@ -268,6 +278,18 @@ class FromProgram(Evidence):
 
     def are_effects(self, names: Names) -> Bools:
         return made_from(self.fit.model, self.effects, names)
+
+    @cached_property
+    def straightened(self) -> Coordinates | None:
+        fit = self.fit
+        if not fit.joint or self.effects:
+            return None
+        some = fit.u[spread_over(np.arange(len(fit.u)), limits.MOST_DRAWS_USED)]
+        products = non_centred_products(Effects(fit.model), (), some)
+        if not products.powers.any():
+            return None
+        everything = np.arange(fit.u.shape[1])
+        return Straightening(fit.u, everything, everything[:0], products).coordinates
 
     def on_independence(self) -> list[Finding]:
         effects = Effects(self.fit.model)

@@ -16,6 +16,7 @@ from pseudopost_py.adjust.sandwich import Bread, Sandwich, refuse_random_effects
 from pseudopost_py.errors import in_words
 from pseudopost_py.findings import Finding, note
 from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.coordinates import Coordinates
 from pseudopost_py.numerics.maps import positive_part, quadratic_forms
 from pseudopost_py.numerics.regression import standardised
 from pseudopost_py.stan.names import Names
@@ -56,6 +57,11 @@ class FromGroups(Evidence):
 
     def kernel(self, dependence: Dependence | None) -> Kernel:
         return group_kernel(dependence, self.groups, self.marginal.units, self.fit.model)
+
+    @property
+    def straightened(self) -> Coordinates | None:
+        straightening = self.marginal.coordinates
+        return straightening.coordinates if straightening.products.powers.any() else None
 
     @cached_property
     def curvatures(self) -> Floats:

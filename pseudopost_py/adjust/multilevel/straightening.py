@@ -14,6 +14,7 @@ from scipy import special
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.model import Effects
 from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.coordinates import Coordinates
 from pseudopost_py.numerics.maps import covariance
 from pseudopost_py.numerics.regression import standardised
 from pseudopost_py.sampling import Density
@@ -52,6 +53,10 @@ class Straightening:
         self._root = sd[:, None] * np.linalg.cholesky(covariance(own / sd))
         self.y = self.at(u[:, measured])
         self._directions = self.y.T @ (x - self._mean) / (len(u) - 1)
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.y, self._root.T)
 
     def _straight(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return x at the leading coordinates θ of `_places`, and each ∂x_j/∂θ_j."""

@@ -14,6 +14,19 @@ class Hessian(NamedTuple):
     curvature: Floats
 
 
+class Ingredients(NamedTuple):
+    """A sandwich's H⁻¹ and J in the fit's frame, and the bread's point there."""
+
+    bread: Floats
+    meat: Floats
+    point: Floats
+
+    @property
+    def magnitude(self) -> float:
+        """m = d / tr(H⁻¹ J)."""
+        return len(self.bread) / float((self.bread * self.meat).sum())
+
+
 class Estimate(NamedTuple):
     """The sampling covariance V of the parameters, before any small-sample correction.
 
@@ -33,6 +46,8 @@ class Estimate(NamedTuple):
         sandwich is in the fit's frame, which is only scaled.
     fitted
         (draws, d) sums of `log_lik` whose covariance with the coordinates is V, if they are known.
+    ingredients
+        None for an IJ from the draws, which has no bread or meat.
     """
 
     influence: Floats
@@ -43,6 +58,7 @@ class Estimate(NamedTuple):
     hessian: Hessian | None = None
     in_coordinates: bool = True
     fitted: Floats | None = None
+    ingredients: Ingredients | None = None
 
 
 class Variances(NamedTuple):

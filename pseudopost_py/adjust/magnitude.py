@@ -8,12 +8,15 @@ from cmdstanpy import CmdStanMCMC, CmdStanModel
 from pseudopost_py.adjust.designs import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import FromProgram
 from pseudopost_py.adjust.fit import Fit
+from pseudopost_py.adjust.refit_settings import settings_of
 from pseudopost_py.adjust.sandwich import Sandwich, refuse_random_effects
+from pseudopost_py.draws import as_draws
 from pseudopost_py.errors import InputError, check_choice
-from pseudopost_py.findings import warn
+from pseudopost_py.findings import Finding, warn
 from pseudopost_py.model import DataLike, Effects, Loss, Model, ModelLike, ObservedLike, PointLike
 from pseudopost_py.model.compiling import cmdstan_sampler
 from pseudopost_py.model.points import whole_point
+from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.results import Options, SamplerLike
 
 
@@ -37,9 +40,11 @@ def magnitude_adjust(
     Parameters
     ----------
     fit
-        Optional. It gives the search its start and its scales.
+        Optional. It gives the search its scales and, unless there is an `init`, its start.
     bread : {"hessian_mle", "hessian_map"}
         Take H and J at the maximum without the priors, or with them.
+    init
+        Where the search for that maximum starts: a `CmdStanMLE` or a mapping of parameters.
 
     Examples
     --------
@@ -56,17 +61,20 @@ def magnitude_adjust(
                 units = opened.checked().pointwise
                 refuse_random_effects(Effects(opened).random(units, units.shape))
                 loss = Loss.without_draws(opened, units, start)
-                return _magnitude(opened, loss, bread, dependence)
+                return _magnitude(opened, loss, loss.frame.origin, bread, dependence)
         fitted = Fit(fit, model, data, observed, name_lli, None)
         warn(fitted.draws.findings)
         with fitted.working():
             evidence = FromProgram(fitted, None)
-            loss = Sandwich(evidence, {}).loss
+            sandwich = Sandwich(evidence, {"init": init})
+            loss = sandwich.loss
             refuse_random_effects(evidence.effects)
-            return _magnitude(fitted.model, loss, bread, dependence)
+            return _magnitude(fitted.model, loss, sandwich.start("init"), bread, dependence)
 
 
-def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | None) -> float:
+def _magnitude(
+    model: Model, loss: Loss, start: Floats, bread: str, dependence: Dependence | None
+) -> float:
     program, frame, units = model.program, loss.frame, loss.units
     kernel = kernel_for(dependence, units.shape, units.name, units, model)
     # The target holds `factor` times the units, and they hold `within` times the plain likelihood.
@@ -76,10 +84,10 @@ def _magnitude(model: Model, loss: Loss, bread: str, dependence: Dependence | No
         if "magnitude_adj" in model.flow(model.likelihood).values:
             within = float(program.data["magnitude_adj"])
     if bread == "hessian_mle":
-        point, curvature = loss.optimum
+        point, curvature = loss.optimum_from(start)
     else:  # The MAP of the plain pseudo-likelihood: any factor is taken out of the target.
         posterior = loss.tempered(1 / within - factor)
-        point, curvature = frame.optimum(posterior, program, "log posterior", frame.origin)
+        point, curvature = frame.optimum(posterior, program, "log posterior", start)
         curvature = within * curvature
     meat = kernel.meat(loss.scores(point))
     return within * len(point) / float(np.trace(np.linalg.solve(curvature, meat)))
@@ -98,29 +106,60 @@ def refit_magnitude_adjust(
     init: PointLike | None = None,
     sampler: SamplerLike = None,
     progress: bool = True,
-    seed: int = 0,
+    seed: int | None = None,
     **sample: Any,
 ) -> CmdStanMCMC:
     """Sample again, with the likelihood's terms multiplied by the magnitude.
 
-    `magnitude` defaults to that of `magnitude_adjust`, whose arguments these are. `sampler` and
-    `sample` go to `CmdStanModel.sample`. If the program declares R's `magnitude_adj`, that is set
-    instead; to adjust the new fit, then pass data with that value.
+    The other arguments are those of `magnitude_adjust`. The priors keep their weight, and they are
+    on even if `data` has R's `use_priors = 0`, which is meant for finding the MLE.
+
+    Parameters
+    ----------
+    fit
+        Optional. The refit takes its chains, iterations, thinning, seed, `adapt_delta` and
+        `max_treedepth`, as far as it records them.
+    magnitude
+        Default: that of `magnitude_adjust`.
+    sampler, sample
+        Arguments for `CmdStanModel.sample`, which override the fit's.
+    seed
+        Default: the fit's, or else 0.
+
+    Returns
+    -------
+    cmdstanpy.CmdStanMCMC
+        With the factor as `.magnitude`. If the program declares R's `magnitude_adj`, that is how
+        the factor was applied; to adjust the new fit, pass data with that value.
 
     Examples
     --------
     >>> import pseudopost_py as pp
     >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
-    >>> pp.refit_magnitude_adjust(model=model, data=data, chains=2, show_progress=False).chains
-    2
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> refit = pp.refit_magnitude_adjust(fit, model=model, data=data, progress=False)
+    >>> refit.chains, round(refit.magnitude, 3)
+    (2, 0.941)
     """
-    Options(sampler=sampler, progress=progress, seed=seed)
-    sample = {"seed": seed, "show_progress": progress, **(sampler or {}), **sample}
+    Options(sampler=sampler, progress=progress, seed=0 if seed is None else seed)
+    if magnitude is not None and not 0 < magnitude < np.inf:
+        raise InputError(f"`magnitude` must be a positive number; got {magnitude}.")
+    draws = None if fit is None else as_draws(fit)
+    inherited = {} if draws is None else settings_of(fit, draws)
+    given = {**({} if seed is None else {"seed": seed}), **(sampler or {}), **sample}
+    settings = {"seed": 0, "show_progress": progress, **inherited, **given}
+    with Model.open(model, data, None, observed, name_lli) as opened:
+        with_priors = opened.program.data
+    if priors_off := with_priors.get("use_priors") == 0:
+        with_priors = with_priors | {"use_priors": 1}
+        text = "`data` has `use_priors = 0`, but the refit has the priors on."
+        warn([Finding("priors_on", "warning", text, "For none, take them out of the program.")])
     if magnitude is None:
         magnitude = magnitude_adjust(
-            fit,
+            # A fit without the priors is no fit of the posterior whose mode is wanted.
+            None if priors_off and bread == "hessian_map" else draws,
             model=model,
-            data=data,
+            data=with_priors if bread == "hessian_map" else data,
             bread=bread,
             observed=observed,
             name_lli=name_lli,
@@ -128,16 +167,22 @@ def refit_magnitude_adjust(
             init=init,
             progress=progress,
         )
-    if not 0 < magnitude < np.inf:
-        raise InputError(f"`magnitude` must be a positive number; got {magnitude}.")
-    with Model.open(model, data, None, observed, name_lli) as opened:
-        program = opened.program
-        if "magnitude_adj" in program.data:
-            chosen = model if isinstance(model, CmdStanModel) else cmdstan_sampler(program)[0]
-            return chosen.sample(program.data | {"magnitude_adj": magnitude}, **sample)
-        found = opened.checked().agreement
-        # The magnitude of a `log_lik` takes the place of any factor that it leaves out.
-        weight = magnitude / (1.0 if found.partial else found.scale)
-        weights = opened.rewrite.weights(np.where(opened.likelihood, weight, 1.0))
-    chosen, weighted = cmdstan_sampler(program, weights)
-    return chosen.sample(weighted, **sample)
+    with Model.open(model, with_priors, None, observed, name_lli) as opened:
+        chosen, tempered = _tempered(opened, model, magnitude)
+    refit = chosen.sample(tempered, **settings)
+    vars(refit)["magnitude"] = float(magnitude)
+    return refit
+
+
+def _tempered(
+    model: Model, given: ModelLike, magnitude: float
+) -> tuple[CmdStanModel, dict[str, Any]]:
+    """Return a program and its data, whose likelihood has the factor `magnitude`."""
+    program = model.program
+    if "magnitude_adj" in program.data:
+        chosen = given if isinstance(given, CmdStanModel) else cmdstan_sampler(program)[0]
+        return chosen, program.data | {"magnitude_adj": magnitude}
+    found = model.checked().agreement
+    # The magnitude of a `log_lik` takes the place of any factor that it leaves out.
+    weight = magnitude / (1.0 if found.partial else found.scale)
+    return cmdstan_sampler(program, model.rewrite.weights(np.where(model.likelihood, weight, 1.0)))

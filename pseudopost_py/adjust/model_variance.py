@@ -25,7 +25,10 @@ class ModelVariance(NamedTuple):
     def added_to(self, estimate: Estimate) -> Estimate:
         z, noise = self.coordinates.z, estimate.noise
         assert noise is not None  # Only a Hessian bread has none, and those refuse random effects.
+        parts = estimate.ingredients
         return estimate._replace(
+            # The bread is the draws' covariance, here I, so J gains what V does.
+            ingredients=parts._replace(meat=parts.meat + self.matrix) if parts else None,
             covariance=estimate.covariance + self.matrix,
             noise=lambda loadings: noise(loadings) + (z @ loadings) * (self.error @ loadings),
         )

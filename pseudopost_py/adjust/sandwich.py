@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pseudopost_py.adjust.designs import Kernel
-from pseudopost_py.adjust.estimate import Estimate, Hessian
+from pseudopost_py.adjust.estimate import Estimate, Hessian, Ingredients
 from pseudopost_py.adjust.evidence import Evidence
 from pseudopost_py.adjust.methods import Method
 from pseudopost_py.adjust.thresholds import SCORE_BATCHES
@@ -59,7 +59,7 @@ class Sandwich:
         return Loss(fit.model, fit.units, frame)
 
     def bread(self, name: str) -> Bread:
-        """Return bread `mcmc`, `hessian_mle`, `hessian_map`, or `mean`: the Hessian at ū."""
+        """Return one of `methods.BREADS`."""
         if name not in self._breads:
             with stage("Bread"):
                 self._breads[name] = self._new_bread(name)
@@ -72,11 +72,11 @@ class Sandwich:
             return self._posterior_bread()
         refuse_random_effects(self.evidence.effects)
         if name == "hessian_mle":
-            point, curvature = loss.optimum_from(self._start("opt"))
+            point, curvature = loss.optimum_from(self.start("opt"))
             return Bread(np.linalg.inv(factor * curvature), point)
         posterior = frame.surface(Term(program))
         if name == "hessian_map":
-            start = self._start("opt_map")
+            start = self.start("opt_map")
             point, curvature = frame.optimum(posterior, program, "log posterior", start)
         else:
             point, curvature = frame.origin, frame.curvature(posterior, program, "log posterior")
@@ -88,7 +88,7 @@ class Sandwich:
     def _unit_scores(self, z: Floats) -> Floats:
         return self.loss.scores(z)
 
-    def _start(self, argument: str) -> Floats:
+    def start(self, argument: str) -> Floats:
         """Return the user's start for this search, or `init`, or else the mean draw."""
         for name in argument, "init":
             if (point := self.starts.get(name)) is not None:
@@ -156,6 +156,7 @@ class Sandwich:
             batches=None if meat.batches is None else inverse @ meat.batches @ inverse,
             hessian=None if from_draws else Hessian(method.bread, point, np.linalg.inv(inverse)),
             in_coordinates=self.fit.joint,
+            ingredients=Ingredients(inverse, matrix, point),
         )
 
 

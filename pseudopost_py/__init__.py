@@ -4,6 +4,7 @@ A Python port of Mark Lai's R package pseudopost. The public names are imported 
 importing the package is quick and installs nothing.
 """
 
+lazy from pseudopost_py.adjust.compare import compare
 lazy from pseudopost_py.adjust.designs import HAC, Cluster, Frequency, ReplicateWeights, Survey
 lazy from pseudopost_py.adjust.functions import (
     adjust_posterior_draws,
@@ -92,6 +93,7 @@ __all__ = [
     "bundled_model",
     "bundled_path",
     "check_pl_requirements",
+    "compare",
     "compile_model",
     "cut_posterior",
     "explain_model",

@@ -10,6 +10,7 @@ lazy from pseudopost_py.adjust.functions import (
     adjust_posterior_draws,
     pl_godambe,
     pl_ij,
+    pl_magnitude_adj,
     pl_ofs,
     transform_to_target,
 )
@@ -110,6 +111,7 @@ __all__ = [
     "module_conflict",
     "pl_godambe",
     "pl_ij",
+    "pl_magnitude_adj",
     "pl_ofs",
     "plot_conditional_density",
     "plot_conditional_ellipses",

@@ -7,8 +7,16 @@ import pandas as pd
 
 from pseudopost_py.adjust.adjustment import Adjustment
 from pseudopost_py.adjust.flags import evidence_findings, flag_finding
-from pseudopost_py.adjust.methods import BREADS, CORRECTIONS, ESTIMATORS, IJ, IJ_METHODS, Method
-from pseudopost_py.adjust.thresholds import HIDDEN_LEVERAGE, NOISY, SMALL_DF
+from pseudopost_py.adjust.methods import (
+    BREADS,
+    CORRECTIONS,
+    ESTIMATORS,
+    IJ,
+    IJ_METHODS,
+    INTERVALS,
+    Method,
+)
+from pseudopost_py.adjust.thresholds import HIDDEN_LEVERAGE, NOISY, SMALL_DF, TOO_NARROW
 from pseudopost_py.errors import in_words, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.convergence import ESS_PER_CHAIN, HIGH_RHAT
@@ -62,6 +70,9 @@ def notes_of(
 ) -> Iterator[Finding]:
     """Yield the remarks on how the `adjusted` methods were computed."""
     yield from adjustment.fit.reading
+    for method in adjusted:
+        if method.estimator == "magnitude":
+            yield _on_one_factor(adjustment, method, table)
     chosen = IJ in adjusted and adjustment.choices.ij_method == "auto"
     if chosen and adjustment.fit.program and adjustment.estimators.ij_method == "debiased":
         obstacle = adjustment.estimators.jackknife.obstacle
@@ -81,6 +92,29 @@ def notes_of(
         yield note("design", f"The {kind}s are taken as {design.description}.")
     else:
         yield from adjustment.evidence.on_independence()
+
+
+def _magnitude(adjustment: Adjustment, method: Method) -> str:
+    ingredients = adjustment.estimators.correction(method).estimate.ingredients
+    assert ingredients is not None
+    return f"{ingredients.magnitude:.4g}"
+
+
+def _on_one_factor(adjustment: Adjustment, method: Method, table: pd.DataFrame) -> Finding:
+    """Tell the magnitude, and how far it leaves the SEs from each quantity's own."""
+    labels = [method.label(ci) for ci in INTERVALS]
+    ratios = adjustment.relative_to_ij(method)
+    rows = table[table["method"].isin(labels)][: len(ratios)].assign(ratio=ratios)
+    rows = rows[rows["flag"] == ""].dropna(subset="ratio").sort_values("ratio")
+    text = (
+        f"The draws were scaled for a magnitude of {_magnitude(adjustment, method)}, but one "
+        "factor cannot calibrate every parameter."
+    )
+    if len(rows):
+        ends = (f"{row.ratio:.2f} ({row.param})" for row in rows.iloc[[0, -1]].itertuples())
+        text += f" As a multiple of the IJ's, the SE is {in_words(ends, 'to')}."
+    say = warning if (rows["ratio"] < TOO_NARROW).any() else note
+    return say("one_factor", text, f"{option('estimator', 'ij')} gives each its own SE.")
 
 
 def design_of(adjustment: Adjustment) -> str:
@@ -139,10 +173,15 @@ def hashes_of(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[Ha
             yield hash_of_blocks("groups", design.description, groups)
 
 
+def _corrected(adjusted: Sequence[Method]) -> list[Method]:
+    """Return the methods that can allow for leverage."""
+    return [method for method in adjusted if method.estimator != "magnitude"]
+
+
 def _widened(adjustment: Adjustment, adjusted: Sequence[Method]) -> str:
     if not adjusted:
         return ""
-    correction = adjustment.estimators.correction(adjusted[0])
+    correction = adjustment.estimators.correction((_corrected(adjusted) or adjusted)[0])
     if correction.follows_leverage:
         return ", widened by the t distribution on each quantity's Satterthwaite degrees of freedom"
     df = correction.kernel.df
@@ -178,6 +217,8 @@ def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[s
             bread = in_words((BREADS[each.bread].words for each in alike), "or")
             meat = in_words((meats[each.meat] for each in alike), "or")
             how = f"with the bread from {bread} and the meat from the units' scores {meat}"
+        if estimator == "magnitude":
+            how += f", which gave {in_words((_magnitude(adjustment, m) for m in alike), 'or')}"
         ways.append(f"{ESTIMATORS[estimator]}, {how}")
     yield (
         "Because the posterior of a composite, weighted or misspecified likelihood need not have "
@@ -193,7 +234,8 @@ def _sentences(adjustment: Adjustment, adjusted: Sequence[Method]) -> Iterator[s
         )
         terms = "marginal log-likelihoods"
     yield f"The {units} {terms} were treated as {design.description}{design.source}."
-    yield from _on_leverage(adjustment, adjusted)
+    if corrected := _corrected(adjusted):
+        yield from _on_leverage(adjustment, corrected)
     if factor := _factor(adjustment):
         yield f"The fit multiplied the log-likelihood by {factor}, which was allowed for."
     if adjustment.choices.keep_prior:

@@ -16,7 +16,7 @@ from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.quantities import Quantities
 from pseudopost_py.draws.summary import central_interval
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
-from pseudopost_py.numerics.maps import principal_map, quadratic_forms, to_unbounded
+from pseudopost_py.numerics.maps import covariance, principal_map, quadratic_forms, to_unbounded
 from pseudopost_py.numerics.mcmc import mcse_sd
 
 
@@ -266,6 +266,12 @@ class Adjustment:
             error[plain] = mcse_sd(mapped.values[:, plain], self.fit.draws.chain_lengths)
         return error
 
+    def relative_to_ij(self, method: Method) -> Floats:
+        """Return each quantity's SE by a method over that by the default IJ; NaN if that is 0."""
+        own = self._spread(self.estimators, method).variance
+        default = self._spread(self.estimators.default, IJ).variance
+        return np.sqrt(own / np.where(default > 0, default, np.nan))
+
     def influence(self, method: Method, columns: Ints) -> Floats:
         """Return how far each unit, given more weight, moves these quantities: (units, k)."""
         correction, values = self.estimators.correction(method), self.quantities.values[:, columns]
@@ -289,14 +295,18 @@ class Adjustment:
             self.estimators.correction(method),
             self.route(self.estimators, method),
         )
+        if method.estimator == "magnitude":
+            assert correction.estimate.ingredients is not None
+            posterior = covariance(self.projection.working[:, columns])
+            return posterior / correction.estimate.ingredients.magnitude
         if covered[columns].all():
             estimate = correction.estimate
             matrix = self.estimators.covariance(method) if estimate.in_coordinates else None
             loadings = loadings[:, columns]
-            covariance: Floats = (
+            linearised: Floats = (
                 loadings.T @ (estimate.covariance if matrix is None else matrix) @ loadings
             )
-            return covariance
+            return linearised
         x = self.projection.working[:, columns]
         debias = not self.estimators.is_proxy(method)
         found = self.estimators.jackknife.covariance(x, correction.kernel, debias)

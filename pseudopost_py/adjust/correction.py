@@ -103,8 +103,9 @@ class Leverages:
 class Correction:
     """One estimate's correction. `keeps_se` says that R prints an `se`, which is to stand.
 
-    `refits` are the coordinates' shifts under replicate weights, if they are known. `is_rough`
-    becomes true once a stand-in for those, or for the curvatures, has been used where it matters.
+    `asked` is one of `methods.CORRECTIONS`, or None to leave the estimate as it is. `refits` are
+    the coordinates' shifts under replicate weights, if they are known. `is_rough` becomes true once
+    a stand-in for those, or for the curvatures, has been used where it matters.
     """
 
     def __init__(
@@ -112,18 +113,20 @@ class Correction:
         leverages: Leverages,
         kernel: Kernel,
         estimate: Estimate,
-        asked: str,
+        asked: str | None,
         keeps_se: bool,
         refits: Floats | None = None,
     ) -> None:
         self.leverages, self.kernel = leverages, kernel
         self.estimate, self.refits = estimate, refits
         self.power = 0.5 if asked == "CR2" else 1.0
-        self.is_wanted = asked != "CR1" and (kernel.kind, asked) != ("uncorrected", "auto")
+        by_default_none = (kernel.kind, asked) == ("uncorrected", "auto")
+        self.is_wanted = asked not in ("CR1", None) and not by_default_none
         self.keeps_se = asked == "auto" and (keeps_se or kernel.kind == "survey")
         self.is_rough = False
         # Where every row is flagged there is nothing to correct, and curvatures would be noise.
-        self._is_void = bool(leverages.evidence.conditional_on or leverages.evidence.scale.doubt)
+        evidence = leverages.evidence
+        self._is_void = asked is None or bool(evidence.conditional_on or evidence.scale.doubt)
 
     @property
     def follows_leverage(self) -> bool:

@@ -13,6 +13,7 @@ from pseudopost_py.adjust.estimate import Estimate, Variances
 from pseudopost_py.adjust.jackknife import Jackknife, explained_by
 from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.model_variance import ModelVariance, satterthwaite_df
+from pseudopost_py.adjust.one_factor import by_one_factor, scaled_variances
 from pseudopost_py.adjust.refits import refitted_shifts
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, option
@@ -139,14 +140,13 @@ class Estimators:
                 estimate, kept = self._estimate(method, kernel), self._model_variance
                 self._estimates[key] = kept.added_to(estimate) if kept else estimate
             estimate = self._repaired(self._estimates[key])
-            self.corrections[method] = Correction(
-                self.leverages,
-                kernel,
-                estimate,
-                self.choices.correction,
-                as_in_r,
-                self._refitted(method),
-            )
+            if method.estimator == "magnitude":
+                scaled = by_one_factor(estimate, self.fit.z)
+                found = Correction(self.leverages, kernel, scaled, None, as_in_r)
+            else:
+                asked, refits = self.choices.correction, self._refitted(method)
+                found = Correction(self.leverages, kernel, estimate, asked, as_in_r, refits)
+            self.corrections[method] = found
         return self.corrections[method]
 
     def _refitted(self, method: Method) -> Floats | None:
@@ -161,7 +161,7 @@ class Estimators:
     def _estimate(self, method: Method, kernel: Kernel) -> Estimate:
         choices = self.choices
         if not self.is_from_draws(method):
-            pieces = method if method.bread else Method("ij", "mean", "score_avg")
+            pieces = method if method.bread else Method("ij", "hessian_mean", "score_avg")
             return self.sandwich.estimate(pieces, kernel, choices.score_draws, choices.keep_prior)
         if self.ij_method == "gradient":
             estimate = self.jackknife.gradient(kernel)
@@ -201,6 +201,8 @@ class Estimators:
 
     def _spread(self, method: Method, x: Floats, loadings: Floats | None) -> Spread:
         correction = self.correction(method)
+        if method.estimator == "magnitude":
+            return self._by_one_factor(correction, x, loadings)
         if loadings is None:
             found = self.jackknife.variances(x, correction.kernel, not self.is_proxy(method))
         else:
@@ -238,6 +240,17 @@ class Estimators:
             support,
             decided,
         )
+
+    def _by_one_factor(self, correction: Correction, x: Floats, loadings: Floats | None) -> Spread:
+        """Every variance is the posterior's over m, whether or not it follows from the loadings."""
+        estimate, zeros = correction.estimate, np.zeros(x.shape[1])
+        if loadings is not None and estimate.in_coordinates:
+            x = self.fit.z @ loadings
+        variance, noise, error = scaled_variances(estimate, self.fit.z, x)
+        df, scale = zeros + correction.kernel.df, np.where(variance > 0, variance, np.inf)
+        errors = noise / scale, error / scale
+        unjudged = zeros + 1, zeros + np.inf, zeros
+        return Spread(variance, df, variance, df, variance, variance, *errors, *unjudged)
 
     def of_effects(self, method: Method, x: Floats, loadings: Floats | None) -> Spread:
         """Return the posterior variances of effects, with their coordinates' part adjusted."""

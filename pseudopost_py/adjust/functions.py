@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pseudopost_py.adjust.methods import Choice
 from pseudopost_py.adjust.pseudo_posterior import adjusted_posterior
 from pseudopost_py.adjust.result import AdjustedPosterior
+from pseudopost_py.draws import as_draws
+from pseudopost_py.draws.convert import as_paths
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import covariance, principal_map
-from pseudopost_py.results import Params
+from pseudopost_py.results import Options, Params
 
 
 def pl_ij(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior:
@@ -59,8 +62,30 @@ def pl_ofs(fit: Any, params: Params = None, **options: Any) -> AdjustedPosterior
     return adjusted_posterior(fit, params, estimator="ofs", **options)
 
 
-def adjust_posterior_draws[Table: (pd.DataFrame, Floats)](draws: Table, M: ArrayLike) -> Table:
-    """Return mean + M (draw − mean) for each row of (draws, k) `draws`, an array or a DataFrame.
+def pl_magnitude_adj(
+    fit: Any, params: Params = None, *, bread: Choice = "hessian_mle", **options: Any
+) -> AdjustedPosterior:
+    """Scale the draws about their mean by m^(-½), where m = d / tr(H⁻¹ J), without a refit.
+
+    One factor cannot calibrate every parameter: some intervals stay too narrow, and others become
+    too wide. A finding says by how much, and `pl_ij` has no such fault. The draws are scaled on
+    Stan's unconstrained scale, so they keep their constraints; with under five draws for each
+    parameter, only their bounds. The result's `magnitude` is m, on top of any factor that the fit
+    had. `options` are those of `adjust_pseudo_posterior`.
+
+    Examples
+    --------
+    >>> import pseudopost_py as pp
+    >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+    >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+    >>> round(pp.pl_magnitude_adj(fit, model=model, data=data).magnitude, 4)
+    0.9408
+    """
+    return adjusted_posterior(fit, params, estimator="magnitude", bread=bread, **options)
+
+
+def adjust_posterior_draws(draws: Any, M: ArrayLike, params: Params = None) -> Any:
+    """Return mean + M (draw − mean) for each draw. The rest is as in `transform_to_target`.
 
     Examples
     --------
@@ -68,6 +93,7 @@ def adjust_posterior_draws[Table: (pd.DataFrame, Floats)](draws: Table, M: Array
     >>> pp.adjust_posterior_draws(np.array([[1.0], [3.0]]), [[2.0]]).ravel()
     array([0., 4.])
     """
+    draws = _chosen(draws, params, M, "M")
     values = _matrix(draws)
     mean = values.mean(axis=0)
     moved: Floats = mean + (values - mean) @ _square(M, draws, "M").T
@@ -76,8 +102,24 @@ def adjust_posterior_draws[Table: (pd.DataFrame, Floats)](draws: Table, M: Array
     return moved.reshape(np.shape(draws))
 
 
-def transform_to_target[Table: (pd.DataFrame, Floats)](draws: Table, target: ArrayLike) -> Table:
-    """Map (draws, k) `draws` linearly, keeping their mean, so that their covariance is `target`.
+def transform_to_target(draws: Any, target: ArrayLike, params: Params = None) -> Any:
+    """Map draws linearly, keeping their mean, so that their covariance is `target`.
+
+    The map acts on the values as they are, so it may take a draw past a bound.
+
+    Parameters
+    ----------
+    draws
+        A (draws, k) array or DataFrame, or any fit that `adjust_pseudo_posterior` takes.
+    target
+        A k × k covariance matrix. If it is a DataFrame, it is matched to the draws by its labels.
+    params
+        The variables or elements of a fit that `target` is for, in its order. Default: its labels.
+
+    Returns
+    -------
+    numpy.ndarray or pandas.DataFrame
+        An array for an array, and otherwise a column for each quantity.
 
     Examples
     --------
@@ -86,7 +128,11 @@ def transform_to_target[Table: (pd.DataFrame, Floats)](draws: Table, target: Arr
     >>> np.cov(pp.transform_to_target(draws, [[4, 1], [1, 2]]).T).round(6)
     array([[4., 1.],
            [1., 2.]])
+    >>> fit = {"mu": draws[:, 0], "tau": draws[:, 1]}
+    >>> pp.transform_to_target(fit, [[4]], params="tau").std().round(6).to_dict()
+    {'tau': 2.0}
     """
+    draws = _chosen(draws, params, target, "target")
     values, wanted = _matrix(draws), _square(target, draws, "target")
     sd = np.sqrt(np.abs(np.diag(wanted)))
     scaled = wanted / np.outer(np.where(sd > 0, sd, 1), np.where(sd > 0, sd, 1))
@@ -101,6 +147,31 @@ def transform_to_target[Table: (pd.DataFrame, Floats)](draws: Table, target: Arr
             "others, or there are too few draws."
         )
     return adjust_posterior_draws(draws, principal_map(wanted, covariance(values)))
+
+
+def _chosen(draws: Any, params: Params, matrix: ArrayLike, name: str) -> Any:
+    """Return a plain array or table as it is, and of a fit the table of `params`."""
+    is_table = isinstance(draws, pd.DataFrame)
+    is_array = isinstance(draws, list | tuple | np.ndarray | pd.Series) and not as_paths(draws)
+    if params is None and (is_table or is_array):
+        return draws
+    if is_array:
+        raise InputError("An array has no names for `params` to choose from. Leave `params` out.")
+    fit, wanted = as_draws(draws), Options(params).named
+    if isinstance(matrix, pd.DataFrame):
+        wanted = wanted or list(matrix.columns)
+        if other := [each for each in matrix.attrs.get("transformed", ()) if each in matrix]:
+            raise InputError(
+                f"`{name}` is on Stan's unconstrained scale, but the fit holds "
+                f"{listing(other, 6)} on the constrained one.",
+                "The result's `draws` are mapped already, and its `cov()` is on their scale.",
+            )
+    if not wanted:
+        raise InputError(
+            f"Say which quantities `{name}` is for, with `params` or by labelling it. The fit has "
+            f"{listing(fit.variables, 40)}."
+        )
+    return fit.frame(wanted)
 
 
 def _matrix(draws: ArrayLike) -> Floats:

@@ -19,11 +19,13 @@ ESTIMATORS = {
     "sandwich": "a linear map of the draws ($williams2021) to the sandwich covariance "
     "($mueller2013)",
     "ofs": "the open-faced sandwich ($shaby2014)",
+    "magnitude": "one factor for all parameters, the magnitude adjustment ($ribatet2012)",
 }
 BREADS = {
     "mcmc": BreadName("mcmc", "the posterior covariance"),
     "hessian_mle": BreadName("mle", "the Hessian at the maximum of the pseudo-likelihood"),
     "hessian_map": BreadName("map", "the Hessian at the posterior mode"),
+    "hessian_mean": BreadName("mean", "the Hessian at the posterior mean"),
 }
 CORRECTIONS = {
     "auto": "the jackknife ($hansen2025)",
@@ -73,5 +75,5 @@ def grid(estimator: Choice, bread: Choice, meat: Choice) -> list[Method]:
     return [
         Method(name, *pair)
         for name in choices("estimator", estimator, ESTIMATORS)
-        for pair in (pairs if name in ("sandwich", "ofs") else [("", "")])
+        for pair in ([("", "")] if name in ("naive", "ij") else pairs)
     ]

@@ -159,10 +159,12 @@ def adjust_pseudo_posterior(
         ArviZ fit's variables with an entry for each row of the data.
     labels
         A name, or a name for each element, as in `{"b": ["age", "dose"], "sigma": "residual sd"}`.
-    estimator : {"ij", "sandwich", "ofs", "naive"}
-        The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; none.
-    bread : {"mcmc", "hessian_mle", "hessian_map"}
-        H from the draws, or the negative Hessian at the maximum without or with the priors.
+    estimator : {"ij", "sandwich", "ofs", "magnitude", "naive"}
+        The infinitesimal jackknife, which needs no model; H⁻¹ J H⁻¹; the open-faced sandwich; one
+        factor for all parameters, which is right only on average; none.
+    bread : {"mcmc", "hessian_mle", "hessian_map", "hessian_mean"}
+        H from the draws; or the negative Hessian at the maximum without or with the priors, or
+        with them at the posterior mean.
     meat : {"score", "score_avg"}
         J from the scores at the bread's point, or averaged over `score_draws` draws.
     ci : {"quantile", "wald"}

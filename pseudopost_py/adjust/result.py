@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.adjust.account import account_of, design_of, hashes_of, notes_of, warnings_of
 from pseudopost_py.adjust.adjustment import AdjustedRows, Adjustment
+from pseudopost_py.adjust.matrices import AdjustmentMatrices
 from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.wald import WaldTest, reference_for, wald_test
 from pseudopost_py.draws import Draws, InMemory
@@ -41,6 +42,11 @@ class AdjustedPosterior(Result):
         The IJ that ran.
     unit_kind : {"unit", "group"}
         What has an influence: in a multilevel model, whole groups.
+    H, J, V, Omega : pandas.DataFrame
+        The default method's curvature, variance of the score, target covariance and map. With a
+        model they are on Stan's unconstrained scale. `matrices` has those of any method.
+    magnitude : float
+        d / tr(H⁻¹ J): that of the estimator `magnitude` if it ran, or else the default method's.
     """
 
     def __init__(
@@ -188,6 +194,46 @@ class AdjustedPosterior(Result):
             adjusted = correlation(positive_part(correlation(alone)))
             matrix[np.ix_(sound, sound)] = adjusted * np.outer(rows.se[sound], rows.se[sound])
         return pd.DataFrame(matrix, index=self._names, columns=self._names)
+
+    def matrices(self, method: str | None = None) -> AdjustmentMatrices:
+        """Return a method's `H`, `J`, `V` and `Omega`, which say what scale they are on.
+
+        Examples
+        --------
+        >>> import pseudopost_py as pp
+        >>> model, data = pp.bundled_model("ising"), pp.ising_data(pp.bundled_data("ptsd"))
+        >>> fit = model.sample(data, chains=2, seed=1, show_progress=False)
+        >>> post = pp.PseudoPosterior(fit, model=model, data=data)
+        >>> result = post.adjust(estimator=["ij", "sandwich"], bread="hessian_mle")
+        >>> result.matrices("sandwich").V.loc["beta", "beta"].round(5).item()
+        0.00482
+        """
+        chosen, rows = self._chosen(method)
+        if chosen.estimator == "naive":
+            raise InputError("`naive` adjusts nothing, so it has no matrices. Use `cov()`.")
+        of_quantities = None if self._adjustment.fit.program else self.cov(method).to_numpy()
+        return AdjustmentMatrices(self._adjustment, chosen, rows.draws, of_quantities)
+
+    @property
+    def H(self) -> pd.DataFrame:
+        return self.matrices().H
+
+    @property
+    def J(self) -> pd.DataFrame:
+        return self.matrices().J
+
+    @property
+    def V(self) -> pd.DataFrame:
+        return self.matrices().V
+
+    @property
+    def Omega(self) -> pd.DataFrame:
+        return self.matrices().Omega
+
+    @property
+    def magnitude(self) -> float:
+        own = (label for label, method in self.methods.items() if method.estimator == "magnitude")
+        return self.matrices(next(own, None)).magnitude
 
     def influence(self, method: str | None = None, params: Params = None) -> pd.DataFrame:
         """Return each unit's influence: about the estimate with it, less that without it.

@@ -7,6 +7,7 @@ FEWEST_DRAWS = 10  # Nothing can be computed from fewer; the ESS warns long befo
 DRAWS_PER_PARAMETER, DRAWS_PER_PARAMETER_WITH_EFFECTS = 5, 40
 COLLINEAR = 1e-7  # A coordinate that the others explain to this many sds is so but for rounding.
 NOISY = 0.1  # A Monte Carlo error of this share of the SE moves a 90% interval's coverage by 3%.
+TOO_NARROW = 0.8  # With this share of the right SE, a 90% interval covers 81% of the time.
 SCORE_BATCHES = 10  # of the draws behind `score_avg`, whose scatter gives its Monte Carlo error
 # The debiased IJ compares up to this many stretches of draws, each long enough to outlast their
 # autocorrelation.

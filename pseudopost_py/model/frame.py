@@ -97,7 +97,7 @@ class Frame(NamedTuple):
         raise ComputationError(
             "The negative Hessian at the posterior mean is not positive definite along "
             f"{self.culprits(program, vectors[:, 0])}.",
-            f"Use {option('ij_method', 'auto')}.",
+            f"Use {option('bread', 'mcmc')}, or for the IJ {option('ij_method', 'auto')}.",
         )
 
 

@@ -47,6 +47,9 @@ _WORKS = {
     "Econometrica, 55, 703–708.",
     "plummer2015": "Plummer, 2015: Plummer, M. (2015). Cuts in Bayesian graphical models. "
     "Statistics and Computing, 25, 37–43.",
+    "ribatet2012": "Ribatet et al., 2012: Ribatet, M., Cooley, D., & Davison, A. C. (2012). "
+    "Bayesian inference from composite likelihoods, with an application to spatial extremes. "
+    "Statistica Sinica, 22, 813–845.",
     "rust1996": "Rust & Rao, 1996: Rust, K. F., & Rao, J. N. K. (1996). Variance estimation for "
     "complex surveys using replication techniques. Statistical Methods in Medical Research, 5, "
     "283–310.",

@@ -169,3 +169,22 @@ def test_example_shows_the_comparison():
     here, published = (comparison.xs(name, axis=1, level=1) for name in ("here", "published"))
     assert_allclose(here["sandwich"], published["sandwich"], atol=1e-4)
     assert_allclose(here, published, rtol=0.12)  # Both sides have 2-5% of Monte Carlo error.
+
+
+def test_where_the_ses_part_from_those_of_r(ptsd):
+    """The table of docs/from-r.md. R takes the IJ of each quantity on its own scale."""
+    given = {"model": ptsd.model, "data": ptsd.data}
+    functions = {
+        "linear": lambda x: x["alpha[1]"] - x["alpha[2]"],
+        "mild": lambda x: np.exp(x["beta"]),
+        "square": lambda x: x["alpha[2]"] ** 2,
+        "skewed": lambda x: np.exp(4 * x["alpha[1]"]),
+        "flagged": lambda x: x["alpha[3]"] ** 2,
+    }
+    result = pp.pl_ij(FOLDER / "draws.csv", ij_method="proxy", correction="CR1", **given)
+    with pytest.warns(pp.PseudopostWarning, match=r"posterior spread.*: flagged\."):
+        derived = result.derive(functions)
+    x, log_lik = derived.naive_draws.to_numpy(), pp.pointwise_log_lik(FOLDER / "draws.csv", **given)
+    influence = log_lik.T @ (x - x.mean(axis=0)) / (len(x) - 1)
+    ratios = derived.table["se"] / np.sqrt(len(influence) * influence.var(axis=0, ddof=1))
+    assert (np.abs(ratios - [1, 1.002, 1.07, 1.24, 7.8]) < [1e-6, 5e-4, 5e-3, 5e-3, 0.05]).all()

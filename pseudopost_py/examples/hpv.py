@@ -11,6 +11,7 @@ from pseudopost_py.modular.cut import cut_posterior
 from pseudopost_py.modular.learning_rate import learning_rate
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.modular.semi_modular import semi_modular_posterior
+from pseudopost_py.report.tables import format_table
 
 _INTRODUCTION = """\
 HPV prevalence (phi) and cervical cancer incidence in 13 populations.
@@ -52,14 +53,14 @@ def run(seed: int = 1) -> str:
         f"cut, rate {rate:.4g}": cut_posterior(cut, **case, rate=rate, seed=seed),
     }
     shown = ["eta[1]", "eta[2]", "phi[9]"]
-    rows = {label: each.table.set_index("param").loc[shown] for label, each in posteriors.items()}
-    table = pd.concat(rows, names=["posterior"]).swaplevel().loc[shown]
+    rows = {label: each.summary(shown).set_index("param") for label, each in posteriors.items()}
+    table = pd.concat(rows, names=["Posterior"]).swaplevel().loc[shown]
+    table.attrs = {"ci_level": cut.ci_level}
     share = cut.propagation("eta[2]").variance["share"].iloc[0]
-    return (
-        f"{_INTRODUCTION}\n\n{table.to_string(float_format='{:.3f}'.format)}\n\n"
-        "lo and hi bound 90% intervals. In the full posterior module two drags phi[9] far from\n"
-        f"what its survey says ({data['nhpv'][8]} of {data['Npart'][8]}), and the slope follows. "
-        f"The cut stops that; {share:.0%} of its\nslope's variance comes from module one. "
-        f"The learning rate {rate:.4g} allows for the overdispersion.\n"
-        f"{fill(conflict.verdict, 100)}"
+    moral = (
+        "In the full posterior module two drags phi[9] far from what its survey says "
+        f"({data['nhpv'][8]} of {data['Npart'][8]}), and the slope follows. The cut stops that; "
+        f"{share:.0%} of its slope's variance comes from module one. The learning rate {rate:.4g} "
+        f"allows for the overdispersion. {conflict.verdict}"
     )
+    return f"{_INTRODUCTION}\n\n{format_table(table, digits=3)}\n{fill(moral, 100)}"

@@ -8,6 +8,7 @@ from pseudopost_py.adjust.pseudo_posterior import PseudoPosterior
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.examples.ising import ising_data
 from pseudopost_py.model.bundled import bundled_data, bundled_model
+from pseudopost_py.report.tables import format_table
 
 PUBLISHED = {
     "naive": [0.2064, 0.1916, 0.1931, 0.1975, 0.1996, 0.0556],
@@ -48,17 +49,25 @@ def analyse(seed: int = 1) -> Example:
 def run(seed: int = 1) -> str:
     """Return the example as text."""
     result, comparison = analyse(seed)
-    decimals = "{:.4f}".format
-    return "\n\n".join(
+    columns = {"naive": "Naive", "ij": "IJ", "sandwich": "Sandwich", "ofs": "OFS", "full": "Full"}
+    sources = ("here", "published")
+    beside = pd.concat(
+        {each.capitalize(): comparison.xs(each, axis=1, level=1) for each in sources},
+        names=["Source", "param"],
+    )
+    beside = beside.swaplevel().loc[list(comparison.index)].rename(columns=columns)
+    beside.attrs["labels"] = result.table.attrs.get("labels", {})
+    beside.attrs["caption"] = (
+        "IJ is the infinitesimal jackknife, OFS the open-faced sandwich, and Full the full "
+        "likelihood. The published figures, from R pseudopost, have 2-5% of Monte Carlo error, but "
+        "for the sandwich."
+    )
+    return "\n".join(
         [
-            "PTSD example: Ising pseudo-likelihood, 250 people, 5 symptoms, 90% intervals",
-            result.table.drop(columns="flag")
-            .astype({"df": int})
-            .to_string(index=False, float_format=decimals),
-            "Standard errors: naive, adjusted, and from the full likelihood",
-            comparison.to_string(float_format=decimals),
-            "The published figures, from R pseudopost, have 2-5% of Monte Carlo error, but for the "
-            "sandwich.",
+            "PTSD example: Ising pseudo-likelihood, 250 people, 5 symptoms\n",
+            format_table(result.table),
+            "Standard errors, here and as published\n",
+            format_table(beside, digits=4),
             *result.notes,
         ]
     )

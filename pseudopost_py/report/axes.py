@@ -12,6 +12,8 @@ from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import InputError, check_choice
 from pseudopost_py.results import Params, Posterior, Result
 from pseudopost_py.results.result import select_rows
+from pseudopost_py.results.stated import percent, stated
+from pseudopost_py.results.wording import is_naive as is_naive
 
 Plottable = Result | pd.DataFrame
 INTERVAL_COLUMNS = {"param", "est", "se", "lo", "hi"}
@@ -58,14 +60,16 @@ def styles(result: Plottable) -> dict[str, dict[str, Any]]:
     }
 
 
-def is_naive(method: str) -> bool:
-    return method.partition(".")[0] == "naive"
+def interval_of(result: Plottable) -> str:
+    """Return "90% interval", or only "interval" for a table whose level is not known."""
+    level = stated(result).level if isinstance(result, pd.DataFrame) else percent(result.ci_level)
+    return f"{level} interval".lstrip()
 
 
 def rows_of(result: Plottable, params: Params = None, methods: Params = None) -> pd.DataFrame:
     """Return the chosen rows with a `method` column. An adjustment always has naive ones."""
     if isinstance(result, Posterior):
-        table = result.summary(params).assign(method=result.sample.origin)
+        table, params = result.summary(params).assign(method=result.sample.origin), None
     elif isinstance(result, AdjustedPosterior):
         table = _with_naive(result)
     elif isinstance(result, pd.DataFrame) and set(result) >= INTERVAL_COLUMNS:
@@ -101,4 +105,6 @@ def _with_naive(result: AdjustedPosterior) -> pd.DataFrame:
         list(result.naive_draws.columns), result.naive_draws.to_numpy(), result.ci_level
     )
     naive = naive.assign(method="naive", naive_se=naive["se"], flag="")
-    return pd.concat([naive, result.table], ignore_index=True)
+    table = pd.concat([naive, result.table], ignore_index=True)
+    table.attrs = result.table.attrs
+    return table

@@ -11,6 +11,7 @@ from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.report import figures
 from pseudopost_py.report.contents import Contents
 from pseudopost_py.results import Params
+from pseudopost_py.results.readable import labels_of
 
 
 def add_conflict(page: Contents, cut: ModularPosterior, params: Params) -> None:
@@ -32,9 +33,10 @@ def add_conflict(page: Contents, cut: ModularPosterior, params: Params) -> None:
     details = {"Conflict between the modules": conflict.table}
     if len(own):
         full = conflict.full.summary(list(own["param"]))
-        both = pd.concat([own.assign(method="cut"), full.assign(method="full")], ignore_index=True)
-        beside = both.rename(columns={"method": "posterior"}).set_index(["param", "posterior"])
+        both = pd.concat([own.assign(method="Cut"), full.assign(method="Full")], ignore_index=True)
+        both.attrs = {"ci_level": cut.ci_level, "labels": labels_of(own)}
+        beside = both.rename(columns={"method": "Posterior"}).set_index(["param", "Posterior"])
         details["The cut beside the full posterior"] = beside.loc[own["param"]].reset_index()
-        caption = "Means and intervals without module two's feedback, and with it."
+        caption = "The cut leaves out module two's feedback, and the full posterior has it."
         page.figures.append(figures.intervals(both, None, "Cut and full posterior", caption))
     page.details = details | page.details

@@ -11,11 +11,13 @@ lazy from matplotlib.axes import Axes
 from pseudopost_py.errors import check_choice
 from pseudopost_py.modular.path import SemiModularPath
 from pseudopost_py.modular.propagation import QUANTILES, Propagation, single
-from pseudopost_py.report.axes import LITERAL, legend_above, prepared
+from pseudopost_py.report.axes import LITERAL, interval_of, legend_above, one_name, prepared
+from pseudopost_py.report.plots import short
 from pseudopost_py.results import Posterior
+from pseudopost_py.results.readable import label_of
 
 _MOMENTS = {"mean": "mean", "var": "variance", "skew": "skewness"}
-_MOST_BARS = 30  # As many as can be labelled.
+MOST_BARS = 30  # As many as can be labelled.
 
 
 def plot_conditional_moments(
@@ -57,12 +59,19 @@ def plot_variance_split(propagation: Propagation, *, ax: Axes | None = None) -> 
     >>> pp.plot_variance_split(hpv_cut().propagation(outer=100)).get_xlabel()
     'Share of the posterior variance'
     """
-    table = propagation.variance.dropna().nlargest(_MOST_BARS, "share").sort_index(ascending=False)
+    return draw_variance_split(propagation.variance, ax)
+
+
+def draw_variance_split(variance: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Plot rows that have been chosen from `Propagation.variance`."""
+    table = variance.dropna().nlargest(MOST_BARS, "share").sort_index(ascending=False)
     ax = prepared(ax, "Share of the posterior variance")
     ax.set_xlim(0, 1)
-    ax.barh(table["param"], table["share"], 0.6, label="From module one")
+    rows = range(len(table))
+    ax.set_yticks(rows, [short(label_of(name, variance)) for name in table["param"]], **LITERAL)
+    ax.barh(rows, table["share"], 0.6, label="From module one")
     rest = 1 - table["share"]
-    ax.barh(table["param"], rest, 0.6, table["share"], color="0.8", label="Within module two")
+    ax.barh(rows, rest, 0.6, table["share"], color="0.8", label="Within module two")
     legend_above(ax)
     return ax
 
@@ -135,8 +144,10 @@ def plot_posteriors(
     """
     ax = prepared(ax, xlabel=x, ylabel=y or "Density")
     for label, posterior in posteriors.items():
-        columns = [single(posterior.sample.names, name) for name in (x, y or x)]
-        across, up = posterior.sample.store.columns(np.array(columns)).T
+        rows = [posterior.summary(name) for name in (x, y or x)]
+        across, up = (posterior.draws[one_name(each)] for each in rows)
+        names = [label_of(one_name(each), each) for each in rows]
+        prepared(ax, names[0], names[1] if y else "Density")
         if y is None:
             ax.hist(across, 40, density=True, alpha=0.5, label=label)
         else:
@@ -164,9 +175,9 @@ def plot_semi_modular_path(
         middle, error = path.criterion["elpd_diff"], path.criterion["se_diff"]
         low, high, label = middle - error, middle + error, "ELPD less the best, ± 1 se"
     else:
-        name = first.sample.names[single(first.sample.names, param)]
-        middle, low, high = (path.summary(name)[column] for column in ("est", "lo", "hi"))
-        label = f"{name}, with its {100 * first.ci_level:g}% interval"
+        rows = path.summary(param)
+        middle, low, high = rows["est"], rows["lo"], rows["hi"]
+        label = f"{short(label_of(one_name(rows), rows))}, with its {interval_of(first)}"
     ax = prepared(ax, xlabel="γ (0 is the cut, 1 the full posterior)", ylabel=label)
     (line,) = ax.plot(gammas, middle, marker="o")
     ax.fill_between(gammas, low, high, color=line.get_color(), alpha=0.2, linewidth=0)

@@ -19,7 +19,8 @@ from pseudopost_py.report.contents import as_reportable, contents_of
 from pseudopost_py.report.feedback import add_conflict
 from pseudopost_py.report.references import with_citations
 from pseudopost_py.results import Params, hash_of
-from pseudopost_py.results.display import alignments, cells
+from pseudopost_py.results.display import html_table
+from pseudopost_py.results.readable import labels_of, readable
 from pseudopost_py.stan.install import find_cmdstan
 
 NamedInputs = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -28,27 +29,15 @@ _SOFTWARE = (
     f"We used pseudopost-py {__version__}, a Python port and extension of Mark Lai's R package "
     "pseudopost ($lai)."
 )
-_COLUMNS = {
-    "est": "the posterior mean",
-    "se": "the standard deviation of the draws",
-    "lo": "the lower end of the interval",
-    "hi": "its upper end",
-    "naive_se": "the SE before adjustment",
-    "mcse_est": "the Monte Carlo error of est",
-    "mcse_se": "the Monte Carlo error of se",
-    "ess": "the effective sample size",
-    "approximation_error": "about how far a parametric prior may have moved est",
-    "flag": "why a row could not be adjusted, and has a conservative spread",
-    "df": "the degrees of freedom of the interval",
-}
 
 
 class Grid(NamedTuple):
-    """A table as the template takes it."""
+    """A table as the template takes it. `html` is escaped already."""
 
-    columns: list[str]
-    align: list[str]
-    rows: list[list[str]]
+    html: str
+    rows: int
+    columns: int
+    notes: Sequence[str]
 
 
 def write_report(
@@ -115,7 +104,7 @@ def render_report(
         add_conflict(page, result, params)
     findings = dict.fromkeys([*result.findings, *more_findings])
     paragraph, references = with_citations(" ".join([*account.methods, *page.methods, _SOFTWARE]))
-    table, details = _grid(page.table, digits), {**page.details, **result.details()}
+    details, labels = {**page.details, **result.details()}, labels_of(page.table)
     templates = Environment(
         loader=PackageLoader("pseudopost_py.report", ""),
         autoescape=True,
@@ -127,8 +116,7 @@ def render_report(
     text = templates.get_template("page.html").render(
         title=title or account.title,
         lead=result.heading if title else account.lead,
-        table=table,
-        key={k: _COLUMNS[k] for k in table.columns if k in _COLUMNS and "est" in table.columns},
+        table=_grid(page.table, digits, labels),
         warnings=[*(str(each) for each in findings if each.severity != "note"), *page.warnings],
         findings=[
             *account.remarks,
@@ -136,7 +124,7 @@ def render_report(
             *(str(f) for f in findings if f.severity == "note"),
         ],
         figures=[group for group in page.figures if group.images],
-        details={name: _grid(part, None) for name, part in details.items() if len(part)},
+        details={name: _grid(part, digits, labels) for name, part in details.items() if len(part)},
         paragraph=paragraph,
         references=references,
         settings={**_versions(account.ran_stan), **account.settings, **page.settings},
@@ -146,9 +134,11 @@ def render_report(
     return text.encode(errors="backslashreplace").decode()
 
 
-def _grid(table: pd.DataFrame, digits: int | None) -> Grid:
-    shown = cells(table, digits)
-    return Grid(list(shown.columns), alignments(table, shown), shown.to_numpy().tolist())
+def _grid(table: pd.DataFrame, digits: int | None, labels: Mapping[str, str]) -> Grid:
+    table = table.copy(deep=False)
+    table.attrs["labels"] = {**labels, **labels_of(table)}
+    shown = readable(table, digits)
+    return Grid(html_table(shown), len(table), len(shown.headings), shown.notes)
 
 
 def _versions(with_stan: bool) -> dict[str, str]:

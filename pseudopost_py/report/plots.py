@@ -14,6 +14,7 @@ from pseudopost_py.report.axes import (
     GREY,
     LITERAL,
     Plottable,
+    interval_of,
     is_naive,
     legend_above,
     one_name,
@@ -22,7 +23,8 @@ from pseudopost_py.report.axes import (
     styles,
 )
 from pseudopost_py.results import Params
-from pseudopost_py.results.display import one_line
+from pseudopost_py.results.readable import label_of, one_line
+from pseudopost_py.results.wording import is_method, method_names
 
 _MOST_LABELS = 200  # rows that are named; more would overlap at any sensible height.
 _LONGEST_LABEL = 32  # characters, which leave half of the width for the plot
@@ -50,9 +52,12 @@ def plot_intervals(
     >>> pp.plot_intervals(analyse().result, "alpha", methods=["naive", "ij"]).get_xlabel()
     'Estimate and 90% interval'
     """
-    table = rows_of(result, params, methods)
-    level = "" if isinstance(result, pd.DataFrame) else f"{100 * result.ci_level:g}% "
-    ax = prepared(ax, f"Estimate and {level}interval", height=rows_height(table))
+    return draw_intervals(result, rows_of(result, params, methods), ax)
+
+
+def draw_intervals(result: Plottable, table: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Plot rows that have been chosen from `rows_of(result)`."""
+    ax = prepared(ax, f"Estimate and {interval_of(result)}", height=rows_height(table))
     _dodged(ax, result, table)
     left, right = ax.get_xlim()
     if left < 0 < right:
@@ -77,6 +82,11 @@ def plot_se_ratios(
     table = se_ratios(rows_of(result, params, methods))
     if table.empty:
         raise InputError("There are no SE ratios: they need an adjusted method, such as ij.")
+    return draw_se_ratios(result, table, ax)
+
+
+def draw_se_ratios(result: Plottable, table: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Plot rows that have been chosen from `se_ratios`."""
     ax = prepared(ax, "Adjusted SE / naive SE", height=rows_height(table))
     _dodged(ax, result, table)
     ax.axvline(1, color=GREY, linewidth=1, zorder=0.8)
@@ -93,7 +103,7 @@ def se_ratios(table: pd.DataFrame) -> pd.DataFrame:
     if "naive_se" not in table:
         return table.iloc[:0]
     varies = table["naive_se"] > 1e-12 * table["est"].abs()
-    table = table[~table["method"].map(is_naive) & varies]
+    table = table[~table["method"].map(is_naive).astype(bool) & varies]
     ratio, reach = table["se"] / table["naive_se"], 2 * table.get("mcse", 0) / table["naive_se"]
     return table.assign(est=ratio, lo=ratio - reach, hi=ratio + reach)
 
@@ -109,14 +119,19 @@ def _dodged(ax: Axes, result: Plottable, table: pd.DataFrame) -> None:
     rows, names = pd.factorize(table["param"])
     groups = table.assign(row=rows).groupby("method", sort=False)
     style = styles(result)
+    words = method_names(style)
     for at, (method, part) in enumerate(groups):
         y = part["row"] + 0.75 * (at - (len(groups) - 1) / 2) / len(groups)
         own = style[str(method)]
         ax.hlines(y, part["lo"], part["hi"], color=own["color"], linewidth=1.4)
-        ax.plot(part["est"], y, linestyle="", markersize=3.5, label=one_line(method), **own)
+        ax.plot(
+            part["est"], y, linestyle="", markersize=3.5, label=one_line(words[str(method)]), **own
+        )
     flagged = set(table.loc[table["flag"].fillna("") != "", "param"]) if "flag" in table else set()
     shown = range(0, len(names), -(-len(names) // _MOST_LABELS))
-    labels = [short(names[at]) + " (flagged)" * (names[at] in flagged) for at in shown]
+    labels = [
+        short(label_of(names[k], table)) + " (flagged)" * (names[k] in flagged) for k in shown
+    ]
     ax.set_yticks(shown, labels, **LITERAL)
     for row in range(0, len(names) * (len(names) <= _MOST_LABELS), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)
@@ -124,7 +139,13 @@ def _dodged(ax: Axes, result: Plottable, table: pd.DataFrame) -> None:
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=6)
     ax.spines["left"].set_visible(False)
-    legend_above(ax)
+    if len(style) > 1 or any(map(is_method, style)):
+        legend_above(ax)
+
+
+def _title(name: str, rows: pd.DataFrame) -> str:
+    """Name the one quantity of `rows`, and say if it is flagged."""
+    return short(label_of(name, rows)) + " (flagged)" * bool((rows["flag"] != "").any())
 
 
 def short(label: object) -> str:
@@ -155,11 +176,12 @@ def plot_densities(
     # A method has the same draws under either kind of interval.
     labels = {result.label(m.rpartition(".")[0]) for m in table["method"] if not is_naive(m)}
     curves |= {m: result.draws[m][name].to_numpy() for m in result.methods if m in labels}
-    ax = prepared(ax, short(name), "Density")
+    ax = prepared(ax, _title(name, table), "Density")
+    words = method_names(["naive", *labels])
     for label, values in curves.items():
         x, y = _density(values)
         colour = GREY if label == "naive" else style[label]["color"]
-        ax.plot(x, y, color=colour, linewidth=1.5, label=label)
+        ax.plot(x, y, color=colour, linewidth=1.5, label=words[label])
         if label == "naive":
             ax.fill_between(x, y, color=GREY, alpha=0.2, linewidth=0)
     ax.set_ylim(bottom=0)
@@ -215,16 +237,19 @@ def plot_influence(
         there = f"{len(moved)} {result.unit_kind}s"
         raise InputError(f"`labels` has {len(names)} names, but there are {there}.")
     units, values = moved.index.to_numpy(), moved.to_numpy()
-    ax = prepared(ax, result.unit_kind.capitalize(), f"Influence on {short(name)}, in SEs")
+    ax = prepared(ax, result.unit_kind.capitalize(), "Influence, in SEs")
+    ax.set_title(_title(name, row), loc="left", fontsize="medium", **LITERAL)
     colour, many = styles(result)[label]["color"], len(units) > _MANY_UNITS
     ax.axhline(0, color="0.75", linewidth=0.8)
     ax.scatter(units, values, 3 if many else 9, colour, alpha=0.7, linewidths=0, rasterized=many)
     top = np.sort(np.argsort(-np.abs(values), kind="stable")[: max(count, 0)])
+    highest = 0
     for rank, at in enumerate(top):
         up, earlier = values[at] >= 0, top[:rank]
         # Discrete data give many units one influence, so the names of close neighbours are stacked.
         level = np.abs(values[earlier] - values[at]) <= 0.04 * np.ptp(values)
         stacked = np.sum(level & (at - earlier < 0.08 * len(units)))
+        highest = max(highest, int(stacked))
         ax.annotate(
             short(names[at]),
             (units[at], values[at]),
@@ -235,7 +260,7 @@ def plot_influence(
             fontsize="x-small",
             **LITERAL,
         )
-    ax.margins(y=0.15)
+    ax.margins(y=0.15 + 0.12 * highest)
     ax.locator_params(axis="x", integer=True)
     return ax
 

@@ -11,7 +11,18 @@ from pseudopost_py.errors import listing
 from pseudopost_py.report.axes import is_naive
 from pseudopost_py.report.plots import se_ratios, unflagged
 from pseudopost_py.results import Posterior
+from pseudopost_py.results.readable import label_of
+from pseudopost_py.results.wording import method_names
 
+_NAMES = {
+    "k_threshold": "Limit for k",
+    "weights_ess": "Effective draws",
+    "proposal_ess": "Effective proposals",
+    "pilot_rhat": "R-hat of the pilot",
+    "chain_rhat": "R-hat of the chains",
+    "gamma": "γ",
+    "log_m_error": "Marginal likelihood error",
+}
 _MEANINGS = {
     "pareto_k": "How heavy the tail of the importance weights is; lower is better.",
     "k_threshold": "Reweighting alone is trusted when Pareto k is below this.",
@@ -44,11 +55,13 @@ _MEANINGS = {
 
 def on_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str]:
     """Yield what the adjustment changed, for `rows` with the naive ones among them."""
+    yield from _on_flags(rows)
     if (ratios := se_ratios(unflagged(rows))).empty:
         return
     naive = rows[rows["method"].map(is_naive)].drop_duplicates("param").set_index("param")
+    words = method_names(result.methods)
     for method, own in ratios.groupby("method", sort=False):
-        yield _change(str(method), own, rows.loc[own.index], naive)
+        yield f"{words[str(method)]}: {_change(own, rows.loc[own.index], naive)}"
     noise = (ratios["mcse"] / ratios["se"]).max()
     yield f"The Monte Carlo error of an adjusted SE is at most {noise:.1%} of it."
     effects = result.design_effects().dropna(subset="effective_units")
@@ -56,20 +69,31 @@ def on_adjustment(result: AdjustedPosterior, rows: pd.DataFrame) -> Iterator[str
     if len(effects):
         fewest = effects.iloc[effects["effective_units"].argmin()]
         yield (
-            f"Of the adjusted SEs, that of {fewest['param']} rests on the fewest independent units "
-            f"or clusters: in effect {fewest['effective_units']:.0f}. With only a handful, an "
-            "adjusted SE is itself uncertain."
+            f"Of the adjusted SEs, that of {label_of(fewest['param'], rows)} rests on the fewest "
+            f"independent units or clusters: in effect {fewest['effective_units']:.0f}. With only "
+            "a handful, an adjusted SE is itself uncertain."
         )
 
 
-def _change(method: str, ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.DataFrame) -> str:
-    ratio, top = ratios["est"], ratios["param"].iloc[ratios["est"].argmax()]
+def _on_flags(rows: pd.DataFrame) -> Iterator[str]:
+    ratios = se_ratios(rows[rows["flag"] != ""])
+    if len(names := ratios["param"].unique()):
+        span = dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios["est"].min(), ratios["est"].max()))
+        yield (
+            f"Flagged quantities ({listing((label_of(name, rows) for name in names), 6)}) were "
+            f"given a conservative SE, {' to '.join(span)} times the naive one. The remarks on "
+            "adjusted SEs are about the others."
+        )
+
+
+def _change(ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.DataFrame) -> str:
+    ratio, top = ratios["est"], label_of(ratios["param"].iloc[ratios["est"].argmax()], own)
     if len(ratio) == 1:
-        text = f"By {method}, the SE of {top} is {ratio.iloc[0]:.2f} times the naive one."
+        text = f"the SE of {top} is {ratio.iloc[0]:.2f} times the naive one."
     else:
         text = (
-            f"By {method}, the SEs are {ratio.min():.2f} to {ratio.max():.2f} times the naive ones "
-            f"(median {ratio.median():.2f}; highest for {top})."
+            f"the SEs are {ratio.min():.2f} to {ratio.max():.2f} times the naive ones (median "
+            f"{ratio.median():.2f}; highest for {top})."
         )
     before, after = (
         (table["lo"] * table["hi"] > 0).to_numpy() for table in (naive.loc[own["param"]], own)
@@ -77,8 +101,8 @@ def _change(method: str, ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.Data
     for verb, changed in ("includes", before & ~after), ("excludes", after & ~before):
         if changed.any():
             text += (
-                f" Unlike the naive interval, it {verb} zero for {changed.sum()} of {len(own)} "
-                f"({listing(own['param'][changed], 6)})."
+                f" Unlike the naive interval, the adjusted one {verb} zero for {changed.sum()} of "
+                f"{len(own)} ({listing((label_of(n, own) for n in own['param'][changed]), 6)})."
             )
     return text
 
@@ -87,9 +111,10 @@ def on_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
     """Yield the precision of the rows in `table`, which has `mcse_est`."""
     varies = table[table["se"] > 1e-12 * table["est"].abs()]
     if len(noise := (varies["mcse_est"] / varies["se"]).dropna()):
+        worst = label_of(varies.loc[noise.index, "param"].iloc[noise.argmax()], table)
         yield (
             f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
-            f"standard deviation (for {varies.loc[noise.index, 'param'].iloc[noise.argmax()]})."
+            f"standard deviation (for {worst})."
         )
     if scaled := powers(result):
         yield (
@@ -117,11 +142,11 @@ def powers(result: Posterior) -> dict[str, str]:
 def numbers(result: Posterior) -> pd.DataFrame:
     """Return the diagnostics that are single numbers or short lists, with what each means."""
     rows = [
-        (name, text, _MEANINGS.get(name, ""))
+        (_NAMES.get(name, name.replace("_", " ").capitalize()), text, _MEANINGS.get(name, ""))
         for name, value in result.diagnostics.items()
         if name != "warnings" and (text := _brief(value))
     ]
-    return pd.DataFrame(rows, columns=["diagnostic", "value", "meaning"])
+    return pd.DataFrame(rows, columns=["Diagnostic", "Value", "Meaning"])
 
 
 def _brief(value: object) -> str:

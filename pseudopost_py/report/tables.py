@@ -1,4 +1,4 @@
-"""A table as text, CSV, JSON, Markdown or LaTeX. In each, labels stay text."""
+"""A table as text, CSV, JSON, Markdown, LaTeX or HTML. In each, labels stay text."""
 
 import json
 import math
@@ -8,66 +8,77 @@ from typing import Any
 import pandas as pd
 
 from pseudopost_py.errors import InputError, check_choice
-from pseudopost_py.results.display import alignments, cells, laid_out, with_labels
+from pseudopost_py.report.latex import latex_of
+from pseudopost_py.results import Params, Reportable
+from pseudopost_py.results.display import html_of, laid_out, text_of
+from pseudopost_py.results.readable import Readable, readable, with_labels
+from pseudopost_py.results.result import select_rows
 
-FORMATS = ("text", "csv", "json", "markdown", "latex")
+FORMATS = ("text", "csv", "json", "markdown", "latex", "html")
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # An index and an underscore within a word mean nothing to Markdown, and read better bare.
-_MARKDOWN = re.compile(r"(\[[\d,]+\](?![(\[{])|(?<=[^\W_])_(?=[^\W_]))|[\\`*_\[\]|~^$@{}<>&]")
-_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-_LATEX = str.maketrans(
-    {mark: "\\" + mark for mark in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
+_MARKDOWN = re.compile(
+    r"(\[(?:[^\W_]|[, .])+\](?![(\[{])|(?<=[^\W_])_(?=[^\W_]))|[\\`*_\[\]|~^$@{}<>&]"
 )
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
-def format_table(table: Any, format: str = "text", *, digits: int | None = None) -> str:
+def format_table(
+    table: Any, format: str = "text", *, params: Params = None, digits: int | None = None
+) -> str:
     """Return a result's table as a string, ready to be written to a file.
 
     Parameters
     ----------
     table
-        A DataFrame, or a result that has a `.table`. An index of labels becomes a column.
-    format : {"text", "csv", "json", "markdown", "latex"}
-        CSV and JSON keep every digit. JSON is a list of rows, with `null` for what is not finite.
+        A result, or any DataFrame. An index of labels becomes a column.
+    format : {"text", "markdown", "latex", "html", "csv", "json"}
+        The first four are for people. They have plain headings, and notes that give the method and
+        the design and explain any flags. `"html"` is a table to put in a page; `write_report`
+        makes a whole page. CSV and JSON keep the DataFrame's columns and every digit. JSON is a
+        list of rows, with `null` for what is not finite.
+    params
+        The variables or elements to show. Default: all the rows.
     digits
-        Decimal places in the other formats. Default: four, or what suits each row's `se`.
+        Decimal places in the formats for people. Default: four, or what suits each row's `se`.
 
     Examples
     --------
     >>> import pandas as pd, pseudopost_py as pp
     >>> table = pd.DataFrame({"param": ["a|b"], "est": [1.23456], "se": [0.25]})
     >>> print(pp.format_table(table, "markdown", digits=2), end="")
-    | param   |   est |   se |
-    |:--------|------:|-----:|
-    | a\\|b    |  1.23 | 0.25 |
+    | Quantity   |   Estimate |   SE |
+    |:-----------|-----------:|-----:|
+    | a\\|b       |       1.23 | 0.25 |
     """
     check_choice("format", format, FORMATS)
-    if not isinstance(table, pd.DataFrame):
-        table = getattr(table, "table", table)
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(f"Pass a DataFrame or a result with a table, not {type(table).__name__}.")
     if digits is not None and not (isinstance(digits, int) and digits >= 0):
         raise InputError(f"`digits` must be a whole number, 0 or more; got {digits!r}.")
-    table = with_labels(table)
+    rows, heading = _rows(table, params), table.heading if isinstance(table, Reportable) else ""
     if format == "csv":
-        return _csv(table)
+        return _csv(with_labels(rows))
     if format == "json":
-        return _json(table)
-    shown = cells(table, digits)
-    align = alignments(table, shown)
+        return _json(with_labels(rows))
     if format == "text":
-        return laid_out(shown, align) + "\n"
-    escape, style = (_markdown, "pipe") if format == "markdown" else (_latex, "latex_raw")
-    return laid_out(shown.map(escape).rename(columns=escape), align, style) + "\n"
+        return f"{heading}\n" * bool(heading) + text_of(readable(rows, digits)) + "\n"
+    # An adjustment's notes say what it is by naming its methods.
+    about = f"{heading.rstrip('.')}." if heading and "method" not in rows else ""
+    write = {"markdown": _markdown_of, "latex": latex_of, "html": html_of}[format]
+    return write(readable(rows, digits, about=about)) + "\n"
+
+
+def _rows(given: Any, params: Params) -> pd.DataFrame:
+    if isinstance(given, Reportable):
+        return given.table if params is None else given.summary(params)
+    table = given if isinstance(given, pd.DataFrame) else getattr(given, "table", given)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"Pass a DataFrame or a result with a table, not {type(table).__name__}.")
+    if params is None:
+        return table
+    if "param" not in (table := with_labels(table)):
+        raise InputError("`params` chooses rows by the column `param`, which this table lacks.")
+    return select_rows(table, params)
 
 
 def _csv(table: pd.DataFrame) -> str:
@@ -94,12 +105,18 @@ def _json(table: pd.DataFrame) -> str:
     return json.dumps(rows, indent=1, ensure_ascii=False, default=str) + "\n"
 
 
+def _markdown_of(table: Readable) -> str:
+    lines: list[list[str]] = []
+    for group, rows in table.groups():
+        if group:
+            lines.append([f"**{_markdown(group).strip()}**", *[""] * (len(table.headings) - 1)])
+        for row in rows:
+            pairs = zip(row.cells, table.is_numeric, strict=True)
+            lines.append([cell if numeric else _markdown(cell) for cell, numeric in pairs])
+    escaped = table._replace(headings=list(map(_markdown, table.headings)))
+    notes = [f"{'' if at else '*Note.* '}{_markdown(note)}" for at, note in enumerate(table.notes)]
+    return "\n\n".join(["\n".join(laid_out(escaped, lines, "pipe")), *notes])
+
+
 def _markdown(text: str) -> str:
     return _MARKDOWN.sub(lambda m: m[1] or _ENTITIES.get(m[0], "\\" + m[0]), text)
-
-
-def _latex(text: str) -> str:
-    if re.fullmatch(r"-\d+\.?\d*", text):
-        return f"${text}$"
-    # After the \\ that ends the row above, [ or * would be read as its argument.
-    return "{}" * text.lstrip().startswith(("[", "*")) + text.translate(_LATEX)

@@ -1,109 +1,86 @@
-"""Tables for people to read: rounding, and the text and HTML that results print as."""
+"""A `Readable` table as text and as HTML, which is how results print."""
 
-import math
-import re
+import textwrap
 from collections.abc import Sequence
 from html import escape
 
 import pandas as pd
 lazy from tabulate import tabulate
 
-_IN_UNITS_OF_SE = (
-    "est",
-    "se",
-    "lo",
-    "hi",
-    "naive_se",
-    "mcse_est",
-    "mcse_se",
-    "approximation_error",
-)
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+from pseudopost_py.results.readable import Readable, Row, one_line, readable
+
 _MOST_ROWS = 40  # About what a terminal shows at once.
+_NOTE_WIDTH = 100  # characters
 
 
-def one_line(label: object) -> str:
-    """Return a label without the control characters that would break a row or steer a terminal."""
-    return _CONTROL.sub(" ", str(label))
+def laid_out(table: Readable, rows: Sequence[Sequence[str]], style: str) -> list[str]:
+    """Return the lines of `rows` under the table's headings, in one of tabulate's styles."""
+    align = ["right" if numeric else "left" for numeric in table.is_numeric] if rows else None
+    return tabulate(rows, table.headings, style, disable_numparse=True, colalign=align).split("\n")
 
 
-def number(value: float, se: float = math.nan, digits: int | None = None) -> str:
-    """Round to four decimals, or as far as gives `se` three to five significant figures."""
-    if digits is not None:
-        return f"{value:z.{digits}f}"
-    if not (0 < se < math.inf and math.isfinite(value)):
-        return f"{value:.1f}" if 1e3 <= abs(value) < 1e9 else f"{value:z.4g}"
-    place = math.floor(math.log10(se))
-    if -7 < place < 9:
-        return f"{value:z.{max(0, 2 - place, min(4, 4 - place))}f}"
-    extra = math.floor(math.log10(abs(value))) - place if value else 0
-    return f"{value:z.{min(15, 2 + max(0, extra))}e}"
+def text_of(table: Readable) -> str:
+    """Return the table with its notes, for a font of fixed width."""
+    columns = [
+        _with_commas_aligned(cells) if numeric else cells
+        for numeric, *cells in zip(
+            table.is_numeric, *(row.cells for row in table.rows), strict=True
+        )
+    ]
+    head, *body = laid_out(table, list(zip(*columns, strict=True)), "plain")
+    lines, remaining = [head], iter(body)
+    for group, rows in table.groups():
+        lines += ["", group] if group else []
+        lines += [line for _, line in zip(rows, remaining, strict=False)]
+    notes = [textwrap.fill(note, _NOTE_WIDTH, break_on_hyphens=False) for note in table.notes]
+    return "\n".join([*lines, *([""] if notes else []), *notes])
 
 
-def with_labels(table: pd.DataFrame) -> pd.DataFrame:
-    """Return `table` with its index as columns, unless that only counts the rows."""
-    counts = table.index.dtype.kind == "i" and table.index.name is None
-    return table if counts else table.reset_index()
+def _with_commas_aligned(cells: Sequence[str]) -> Sequence[str]:
+    """Pad a column of intervals, so that their upper ends line up as well as their lower ones."""
+    if not (ends := [cell[1:-1].split(", ") for cell in cells if cell.startswith("[")]):
+        return cells
+    low, high = (max(map(len, side)) for side in zip(*ends, strict=True))
+    padded = (f"[{lo:>{low}}, {hi:>{high}}]" for lo, hi in ends)
+    return [cell if cell == "..." else next(padded) for cell in cells]
 
 
-def cells(table: pd.DataFrame, digits: int | None = None) -> pd.DataFrame:
-    """Return `table` as rounded strings, without a `flag` column that is empty.
+def html_table(table: Readable) -> str:
+    """Return the `<table>` element, which needs no style sheet."""
+    styles = [
+        "text-align:right;white-space:nowrap" if numeric else "text-align:left"
+        for numeric in table.is_numeric
+    ]
 
-    An adjustment's `mcse` is headed `mcse_se`, since elsewhere that name means the error of `est`.
-    """
-    if "naive_se" in table:
-        table = table.rename(columns={"mcse": "mcse_se"})
-    if "flag" in table and not table["flag"].fillna("").any():
-        table = table.drop(columns="flag")
-    shown = {}
-    for name, column in table.items():
-        if name == "df" and "naive_se" in table:
-            texts = [f"{value:.1f}" for value in column]
-        elif column.dtype.kind == "f":
-            scaled = name in _IN_UNITS_OF_SE and "se" in table
-            scales = table["se"] if scaled else [math.nan] * len(table)
-            texts = [number(value, se, digits) for value, se in zip(column, scales, strict=True)]
-        else:
-            texts = [one_line(value) for value in column]
-        shown[one_line(name)] = texts
-    return pd.DataFrame(shown, dtype=object)
+    def line(row: Row, tag: str, scope: str = "") -> str:
+        cells = zip(styles, map(escape, row.cells), strict=True)
+        inner = "".join(f'<{tag}{scope} style="{style}">{text}</{tag}>' for style, text in cells)
+        return f'<tr class="flagged">{inner}</tr>' if row.is_flagged else f"<tr>{inner}</tr>"
+
+    lines = ["<table>", f"<thead>{line(Row(table.headings), 'th', ' scope="col"')}</thead>"]
+    for group, rows in table.groups():
+        span = f'scope="rowgroup" colspan="{len(styles)}" style="text-align:left"'
+        heading = [f"<tr><th {span}>{escape(group)}</th></tr>"] if group else []
+        lines += ["<tbody>", *heading, *(line(row, "td") for row in rows), "</tbody>"]
+    return "\n".join([*lines, "</table>"])
 
 
-def alignments(table: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
-    """Return `"right"` for each numeric column of `table` that is `shown`, else `"left"`."""
-    numeric = {"mcse_se", *map(one_line, table.select_dtypes("number").columns)}
-    return ["right" if name in numeric else "left" for name in shown.columns]
-
-
-def laid_out(shown: pd.DataFrame, align: Sequence[str], style: str = "plain") -> str:
-    """Return strings as a table, in one of tabulate's styles."""
-    rows, names = shown.to_numpy().tolist(), list(shown.columns)
-    return tabulate(rows, names, style, disable_numparse=True, colalign=align if rows else None)
+def html_of(table: Readable) -> str:
+    """Return the table with its notes, as part of a page."""
+    notes = (f"<p><small>{escape(note)}</small></p>" for note in table.notes)
+    return "\n".join([html_table(table), *notes])
 
 
 def as_text(heading: str, table: pd.DataFrame, notes: Sequence[str]) -> str:
     """Return a result for a terminal, cut short if it is long."""
-    shown, omission = _shortened(table)
-    body = laid_out(shown, alignments(table, shown))
-    return "\n".join([heading, body, *omission, *map(one_line, notes)])
+    return "\n".join([heading, text_of(readable(table, most=_MOST_ROWS)), *map(one_line, notes)])
 
 
 def as_html(heading: str, table: pd.DataFrame, notes: Sequence[str]) -> str:
     """Return the same for a notebook. The classes keep MathJax away from dollar signs."""
-    shown, omission = _shortened(table)
-    with pd.option_context("display.max_colwidth", None):
-        body = shown.to_html(index=False, border=0)
-    remarks = "".join(f"<p>{escape(note)}</p>" for note in (*omission, *notes))
+    body = html_of(readable(table, most=_MOST_ROWS))
+    remarks = "".join(f"<p>{escape(note)}</p>" for note in notes)
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<p><strong>{escape(heading)}</strong></p>{body}{remarks}</div>"
     )
-
-
-def _shortened(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    if len(table) <= _MOST_ROWS:
-        return cells(table), []
-    half = _MOST_ROWS // 2
-    shown = cells(pd.concat([table.head(half + 1), table.tail(half)]))
-    shown.iloc[half] = "..."
-    return shown, [f"[{_MOST_ROWS} of {len(table)} rows; `.table` has them all]"]

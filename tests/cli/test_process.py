@@ -25,14 +25,14 @@ def test_bare_csv_files_need_no_cmdstan_and_no_compiler(spawn, folder):
     process = spawn("adjust", *Path("out").glob("*.csv"), env=bare, python=["-X", "importtime"])
     out, imports = process.communicate()
     assert process.returncode == 0
-    rows = {row[1]: row for row in map(str.split, out.splitlines()) if row[0] == "ij.quant"}
+    rows = {row[0]: row for row in map(str.split, out.split("\n\n")[0].splitlines()[2:])}
     assert len(rows) == 6
     draws = pd.concat(pd.read_csv(file, comment="#") for file in Path("out").glob("*.csv"))
     influence = draws.filter(like="log_lik").apply(draws["beta"].cov)
     expected = np.sqrt(len(influence) * influence.var())
     assert draws["beta"].std() != pytest.approx(expected, rel=0.03)
     # Debiasing and the jackknife each move the plain formula by about one percent.
-    assert float(rows["beta"][3]) == pytest.approx(expected, rel=0.02)
+    assert float(rows["beta"][2]) == pytest.approx(expected, rel=0.02)
     assert all(line.startswith("import time:") for line in messages(imports))
     assert "matplotlib" not in imports
     assert "jinja2" not in imports

@@ -24,6 +24,15 @@ def result(draws):
 
 
 @pytest.fixture(scope="session")
+def flagged(draws):
+    """Two kinds of interval, for the means and for a quantity that the data do not inform."""
+    noise = np.random.default_rng(1).poisson(3, 2000).astype(float)
+    with pytest.warns(pp.PseudopostWarning, match="noise"):
+        post = pp.PseudoPosterior(draws | {"noise": noise})
+        return post.adjust(["mu", "noise"], ci=["quantile", "wald"], ci_level=0.8)
+
+
+@pytest.fixture(scope="session")
 def awkward(result):
     """A result whose names mean something in every format."""
     names = ["<script>alert(1)</script>", r"$\nonsense{$ 50% & a_b", "=1+1", "[x](y)|*z*", "年齢"]

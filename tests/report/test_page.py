@@ -55,7 +55,7 @@ def ising():
 def test_the_page_is_whole_and_reproducible(report, result):
     page = report(result)
     assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert {"naive", "ij.quant", "mu[3]"} <= page.figure_texts
+    assert {"Naive posterior", "Infinitesimal jackknife", "mu[3]"} <= page.figure_texts
     for part in (
         f"{result.table['se'][0]:.4f}",
         "includes zero for 1 of 3 (mu[1])",
@@ -93,10 +93,41 @@ def test_the_methods_say_what_ran(report, ising):
     assert "Seed of the fit1" in text
 
 
+def close_ups(page):
+    return re.findall(r'alt="Densities of (.*?)"', page.source)
+
+
+def test_the_figures_cover_the_quantities_asked_for_flagged_or_not(report, flagged):
+    page = report(flagged, params=["noise", "mu[2]"])
+    assert close_ups(page) == ["noise", "mu[2]"]
+    assert 'alt="SE ratios of noise to mu[2]"' in page.source
+    assert "noise (flagged)" in page.figure_texts
+    assert "Flagged quantities (noise)" in page.text
+    assert "mu[1]" not in page.figure_texts
+
+
+def test_of_many_quantities_those_asked_for_by_name_get_close_ups(report, result):
+    many = result.derive({f"q[{i}]": lambda d: d["mu[1]"] for i in range(1, 15)})
+    page = report(many, params=["q[9]", "q"])
+    assert close_ups(page) == ["q[9]"]
+    assert "Shown are 1 of the 14 quantities" in page.text
+
+
+def test_an_ising_fit_has_its_network_and_its_items_names(report, draws):
+    pairs = ["sleep,anger", "sleep,numb", "anger,numb"]
+    result = pp.PseudoPosterior(draws).adjust()
+    assert "Network" not in report(result.table).text
+    result.table.attrs["labels"] = {f"mu[{k}]": f"mu[{p}]" for k, p in enumerate(pairs, 1)}
+    page = report(result)
+    assert 'alt="The network"' in page.source
+    assert "mu[sleep,numb]" in page.figure_texts
+    assert not re.search(r"mu\[\d", page.text + " ".join(page.figure_texts))
+
+
 def test_warnings_come_first(report, draws):
     short = pp.PseudoPosterior({name: values[:50] for name, values in draws.items()})
     text = report(short.adjust("mu[1]", estimator="naive")).text
-    assert text.index("effective sample size") < text.index("naive.quant")
+    assert text.index("effective sample size") < text.index("Method: naive posterior")
     assert "no problem" not in text
     assert "we adjusted" not in text
 
@@ -149,7 +180,7 @@ def test_a_cut_of_a_joint_program_is_shown_beside_the_full_posterior(report):
     slope = conflict.full.summary("eta[2]")["est"].item()
     for part in f"p = {conflict.p_value:.2g}", f"{slope:.4f}", "Hausman, J. A.", "phi[9]":
         assert part in page.text
-    assert {"cut", "full"} <= set(page.figure_texts)
+    assert {"Cut", "Full", "Estimate and 90% interval"} <= set(page.figure_texts)
     data = pp.hpv_data() | {"overdispersion": 0}
     alone = pp.cut_posterior(cut, model=pp.bundled_path("hpv_quasi"), data=data, draws=400)
     assert "needs the joint program" in report(alone).text
@@ -177,7 +208,7 @@ def test_updated_results(report, ising):
 
 def test_tables_checks_and_other_things(report, result, draws):
     assert "infinitesimal jackknife" in report(result.table, params="mu[1]").text
-    assert "deff" in report(result.design_effects()).text
+    assert "Design effect" in report(result.design_effects()).text
     assert "A check failed" in report(pp.check_pl_requirements(draws, name_lli="nope")).text
     pointwise = result.table[["est"]].set_axis(["elpd"], axis=1).assign(refit=False)
     assert "Bürkner, P.-C." in report(pp.FutureValidation(pointwise, 1, 0.1, (), (), 0)).text

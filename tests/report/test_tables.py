@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pseudopost_py as pp
-from pseudopost_py.results.display import number
+from pseudopost_py.results.rounding import number
 
 EXTREME = pd.DataFrame({"param": list("abcd"), "est": [1 / 3, 1.234567890123e-40, np.nan, -np.inf]})
 
@@ -48,7 +48,9 @@ def test_a_spreadsheet_runs_no_label(label):
         ("markdown", "[1](y)|*z* _w_", r"\[1\](y)\|\*z\* \_w\_"),
         ("markdown", "<b>&\n`$`\\", r"&lt;b&gt;&amp; \`\$\`\\"),
         ("latex", r"\input{x} 5% & a_b$#", r"\textbackslash{}input\{x\} 5\% \& a\_b\$\#"),
-        ("latex", "[2]<~", r"{}[2]\textless{}\textasciitilde{}"),
+        ("latex", "[2]<~", r"{}[2]$<$$\sim$"),
+        ("latex", "β − e\u0301", r"$\beta$ $-$ é"),
+        ("html", "<b>&", "&lt;b&gt;&amp;"),
         ("text", "a\x1b[2Jb\nc", "a [2Jb c"),
         ("text", "007", "007"),
     ],
@@ -69,7 +71,7 @@ def test_labelled_rows_keep_their_labels(result):
 
 
 def test_a_flag_is_shown_only_if_there_is_one(result):
-    assert "flag" not in pp.format_table(result)
+    assert "flag" not in pp.format_table(result).lower()
     assert "few units" in pp.format_table(result.table.assign(flag="few units"), "latex")
 
 

@@ -94,7 +94,7 @@ def test_a_pickled_result_still_has_every_view(family, tmp_path):
     result, name = pickle.loads(pickle.dumps(of_two(family))), PAIRS[family][0]
     assert result.table.equals(of_two(family).table)
     assert name in repr(result)
-    assert f"<td>{name}</td>" in result._repr_html_()
+    assert f">{name}</td>" in result._repr_html_()
     assert result.notes == tuple(str(each) for each in result.findings)
     assert result.monte_carlo_errors.param.tolist() == PAIRS[family]
     assert name in [label.get_text() for label in result.plot().get_yticklabels()]
@@ -117,7 +117,7 @@ def test_both_monte_carlo_errors_of_a_posterior_are_those_of_repeated_runs():
 def test_the_released_names_of_the_errors_keep_their_meanings():
     ours, theirs = of_two(adjusted), of_two(updated)
     assert ours.table.mcse.tolist() == ours.monte_carlo_errors.mcse_se.tolist()
-    assert "mcse_se" in repr(ours)
+    assert "MC error is the Monte Carlo error of the SE" in " ".join(repr(ours).split())
     errors = theirs.diagnostics["mcse"][PAIRS[updated]]
     assert errors.tolist() == theirs.monte_carlo_errors.mcse_est.tolist()
 

@@ -71,7 +71,7 @@ def cores() -> int:
         if not chosen.isdigit() or not int(chosen):
             raise InputError(f"PSEUDOPOST_WORKERS must be a positive whole number, not {chosen!r}.")
         return int(chosen)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @dataclass(eq=False, repr=False)

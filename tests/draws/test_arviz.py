@@ -202,3 +202,8 @@ def test_cuts_and_updates_keep_the_coordinates_of_their_input():
     )
     updated = pp.update_posterior(old, model=model, new_data=pp.ising_data(answers[:5]))
     assert list(pp.to_arviz(updated).posterior["alpha"]["item"].values) == labels
+
+
+def test_a_fit_without_a_log_likelihood_is_told_how_to_get_one():
+    with pytest.raises(pp.InputError, match=r"no `log_likelihood` group.*compute_log_likelihood"):
+        adjusted(xr.DataTree.from_dict({"posterior": GROUPS["posterior"]}))

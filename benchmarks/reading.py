@@ -1,7 +1,8 @@
 """Time the CSV reader, and the adjustment of fits with very many units or parameters.
 
-Run `python benchmarks/reading.py [small] [wide] [large]`. `large` writes over 4 GB to the temporary
-folder and runs only when named. On a busy machine, trust the CPU ratios more than the wall ones.
+Run `python benchmarks/reading.py [small] [tables] [wide] [large]`. `large` writes over 4 GB to the
+temporary folder and runs only when named. On a busy machine, trust the CPU ratios more than the
+wall ones.
 """
 
 import resource
@@ -10,6 +11,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -95,6 +97,17 @@ def small(folder):
         compare("adjusting", whole, "loadtxt", base)
 
 
+def tables(folder):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 500)).round(6))
+    path = Path(folder, "table.csv")
+    for label, form in ("commas", {}), ("semicolons, decimal commas", {"sep": ";", "decimal": ","}):
+        table.add_prefix("V").to_csv(path, **form)
+        tasks = partial(pd.read_csv, **form), as_draws
+        base, reading = np.min([[timed(task, path) for task in tasks] for _ in range(3)], axis=0)
+        print(f"A table of 4000 draws and 500 columns, with {label}")
+        compare("reading", reading, "pandas", base)
+
+
 def against_pandas(folder, parameters, units):
     paths = write_fit(folder, 4, 1000, parameters, units)
     size = sum(path.stat().st_size for path in paths) / 1e9
@@ -109,11 +122,12 @@ def against_pandas(folder, parameters, units):
 
 CASES = {
     "small": small,
+    "tables": tables,
     "wide": lambda folder: against_pandas(folder, 20_000, 1000),
     "large": lambda folder: against_pandas(folder, 6, 100_000),
 }
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or ["small", "wide"]:
+    for case in sys.argv[1:] or ["small", "tables", "wide"]:
         with tempfile.TemporaryDirectory() as scratch:
             CASES[case](scratch)

@@ -14,7 +14,7 @@ from pseudopost_py.draws import layout
 from pseudopost_py.draws.table import Draws, InMemory
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.stan.decimals import NUMBER, as_cells, matching
+from pseudopost_py.stan.decimals import as_cells, like_numbers
 
 
 def real_array(values: Any, what: str) -> Floats:
@@ -123,7 +123,7 @@ def _is_text(column: pd.Series[Any]) -> bool:
         return True
     values = column.dropna().unique()
     words = len(values) > 0 and all(isinstance(value, str) for value in values)
-    return words and not matching(as_cells(list(map(str.strip, values))), NUMBER).any()
+    return words and not like_numbers(as_cells(list(values))).any()
 
 
 def _as_numbers(column: pd.Series[Any], name: str, where: str) -> Floats:

@@ -1,7 +1,7 @@
 """Cluster, stratum and PSU ids, and weights, from the columns of a CSV file."""
 
 from fnmatch import fnmatchcase
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.decimals import NUMBER, as_cells, matching, with_points
 from pseudopost_py.stan.spreadsheet import Row, Sheet, read_lines
 
-_MISSING = frozenset({"", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+# How R, pandas, Stata, SAS and spreadsheets write a gap, or a formula that failed.
+_MISSING = r"|\.|-|na|n/a|#n/a|<na>|nan|null|#[a-z/0]+[!?]"
 
 
 def read_ids(path: PathLike, column: str) -> NDArray[Any]:
@@ -32,12 +33,11 @@ def read_ids(path: PathLike, column: str) -> NDArray[Any]:
         )
     at, rows = top.cells.index(column), table.units()
     texts = [row.cells[at] for row in rows]
-    present = as_cells([text for text in texts if text.lower() not in _MISSING])
+    missing = matching(cells := as_cells(texts), _MISSING)
     # R writes the size of an infinite population as Inf.
-    numeric = matching(present, f"{NUMBER}|inf").all()
-    for row, text in zip(rows, texts, strict=True):
-        if text.lower() not in _MISSING:
-            continue
+    numeric = (missing | matching(cells, f"{NUMBER}|inf")).all()
+    for row in compress(rows, missing):
+        text = row.cells[at]
         # Among words, a quoted "NA" is Namibia or North America. Among numbers it is a gap.
         if numeric or not text.isalpha():
             raise InputError(
@@ -50,7 +50,7 @@ def read_ids(path: PathLike, column: str) -> NDArray[Any]:
             )
     if not numeric:
         return np.array(texts)
-    return _as_numbers(np.array(table.with_points(rows, [at])), texts, rows, path)
+    return _as_numbers(np.array(table.with_points(rows, [at])), texts, rows, table.sheet)
 
 
 def read_numbers(path: Path, pattern: str) -> Floats:
@@ -110,7 +110,7 @@ def _read(path: Path, column: str | None = None) -> _Table:
     """Read a table whose names are in the first row that has `column`, or else is no title."""
     lines = read_lines(path)
     # Under a name that has a line to itself, commas are decimal marks or parts of labels.
-    alone = any(line.strip().strip('"') == column for line in lines if line.strip())
+    alone = any(line.strip(' "\n') == column for line in lines if line.strip())
     sheet = Sheet(path, lines, "\0") if alone else Sheet.of(path, lines)
     rows = list(sheet.rows())
     filled = [at for at, row in enumerate(rows) if any(row.cells)]
@@ -122,7 +122,9 @@ def _read(path: Path, column: str | None = None) -> _Table:
     return _Table(sheet, rows[top], rows[top + 1 : filled[-1] + 1])
 
 
-def _as_numbers(plain: NDArray[Any], texts: list[str], rows: list[Row], path: Path) -> NDArray[Any]:
+def _as_numbers(
+    plain: NDArray[Any], texts: list[str], rows: list[Row], sheet: Sheet
+) -> NDArray[Any]:
     """Convert the ids to numbers; refuse two spellings of one, like 1 and 01."""
     try:
         numbers = plain.astype(np.int64)
@@ -135,8 +137,10 @@ def _as_numbers(plain: NDArray[Any], texts: list[str], rows: list[Row], path: Pa
     spelling: dict[float, str] = {}
     for row, text, number in zip(rows, texts, numbers.tolist(), strict=True):
         if spelling.setdefault(number, text) != text:
+            if sheet.separator == "," and "," in text:  # such as "1,1" and "1,10", for places
+                return np.array(texts)
             raise InputError(
-                f"{path}, line {row.line}: {text} and the earlier {spelling[number]} are one "
+                f"{sheet.path}, line {row.line}: {text} and the earlier {spelling[number]} are one "
                 "number but two labels. Spell them alike, or add a letter to tell them apart."
             )
     return numbers

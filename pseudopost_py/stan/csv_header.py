@@ -18,10 +18,12 @@ from pseudopost_py.stan.spreadsheet import SEPARATORS, Row, Sheet, opened, read_
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(.*?)(?:\s*\(Default\))?[\s,]*$")
 _VALUE = re.compile(f"|{NUMBER}|{WORDS}", re.IGNORECASE)
 _BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
-_STAN_NAMES = re.compile(rb"[\w.:,]+\s*")
 _PLAIN_NUMBERS = re.compile(
     rf'(?: *"?(?:[+-]?\d*\.?\d+(?:e[+-]?\d+)?|{WORDS})"?(?:,|$))++'.encode(), re.IGNORECASE
 )
+# An empty cell may start a column of remarks. But a file this large is no spreadsheet's, so there
+# it is the NaN that pandas writes.
+_LARGE_BYTES = 16 << 20
 # Columns that give away an approximate method, for files and tables without Stan's comments.
 _METHOD_BY_COLUMN = {"log_g__": "variational", "log_q__": "laplace", "lp_approx__": "pathfinder"}
 
@@ -151,7 +153,7 @@ def read_header(path: Path) -> Header:
 
 
 def _plain_header(path: Path) -> Header | None:
-    """Return the header if Stan wrote it, or if the row under it is plain numbers and commas."""
+    """Return the header if the row under it is plain numbers and commas."""
     rows: list[Row] = []
     with opened(path) as file:
         for number, raw in enumerate(file, 1):
@@ -165,13 +167,15 @@ def _plain_header(path: Path) -> Header | None:
                     break
         else:
             return None
-        header = _header(path, rows, ",")
-        if header.from_stan:
-            return header if _STAN_NAMES.fullmatch(line) else None
-        first = next((row for row in file if not row.startswith(b"#")), b"").strip()
+        first = next((row for row in file if row.strip() and not row.startswith(b"#")), b"")
+    header = _header(path, rows, ",")
+    if header.from_stan and not first.endswith(b"\n"):  # The reader of rows says that it was cut.
+        return header
     numbers = first if header.columns[0] else first.partition(b",")[2]  # less any row name
-    fits = first.count(b",") + 1 == len(header.columns) > 1
-    return header if fits and _PLAIN_NUMBERS.fullmatch(numbers) else None
+    if path.stat().st_size > _LARGE_BYTES:
+        numbers = b",".join(filter(None, numbers.strip().split(b",")))
+    fits = first.count(b",") + 1 == len(header.columns)
+    return header if fits and _PLAIN_NUMBERS.fullmatch(numbers.strip()) else None
 
 
 def _is_utf8(line: bytes) -> bool:

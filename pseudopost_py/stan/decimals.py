@@ -18,6 +18,7 @@ type Cells = Any
 _OTHER = {".": ",", ",": "."}
 _GAPS = " \u00a0\u202f'’"  # What else may stand between thousands
 _EITHER_WAY = r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is about one, or about a thousand.
+_SEARCHED_AT_ONCE = 1 << 15  # Patterns are slow, and the first cells nearly always show the mark.
 
 
 def as_cells(texts: Iterable[str]) -> Cells:
@@ -40,6 +41,11 @@ NUMBER = f"{_number('.')}|{_number(',')}"
 """The pattern of a number, with either decimal mark."""
 
 
+def like_numbers(cells: Cells) -> Bools:
+    """Mark the cells that are not text: numbers, also in such dress as `(1.5)` or `15%`."""
+    return matching(cells, rf"[^\pL\pN]*(?:{NUMBER})[^\pL\pN]*")
+
+
 def with_points(
     cells: Cells, separator: str, where: Callable[[int], str], others: Iterable[str] = ()
 ) -> Cells:
@@ -48,9 +54,11 @@ def with_points(
     `where` describes a cell for messages. `others` are the file's other cells.
     """
     mark = _decimal_mark(cells, separator, where, others)
-    plain = pc.replace_substring_regex(cells, f"[{_OTHER[mark]}{_GAPS}]", "")
-    plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
-    return pc.if_else(matching(cells, _number(mark)), plain, cells)
+    plain, text = cells, bytes(cells.buffers()[2] or b"")
+    for old, new in {**dict.fromkeys(_OTHER[mark] + _GAPS, ""), mark: ".", "−": "-"}.items():
+        if old != new and old.encode() in text:
+            plain = pc.replace_substring(plain, old, new)
+    return cells if plain is cells else pc.if_else(matching(cells, _number(mark)), plain, cells)
 
 
 def _decimal_mark(
@@ -78,7 +86,7 @@ def _decimal_mark(
     text = str(cells[at])
     raise InputError(
         f"{where(at)}: {text} is ambiguous, since its `{text[-4]}` may be a decimal mark or stand "
-        f"between thousands. Save the numbers without marks between thousands, or with other than "
+        "between thousands. Save the numbers without marks between thousands, or with other than "
         "three decimals."
     )
 
@@ -87,8 +95,11 @@ def _marks_shown(cells: Cells) -> dict[str, int]:
     """Return each mark that can only be a decimal one somewhere, and the first such cell."""
     shown = {}
     for mark in _OTHER:
-        having = np.flatnonzero(np.asarray(pc.match_substring(cells, mark)))
-        some = cells.take(having)
-        for at in having[matching(some, _number(mark)) & ~matching(some, _EITHER_WAY)][:1]:
-            shown[mark] = int(at)
+        for start in range(0, len(cells), _SEARCHED_AT_ONCE):
+            part = cells[start : start + _SEARCHED_AT_ONCE]
+            having = np.flatnonzero(np.asarray(pc.match_substring(part, mark)))
+            some = part.take(having)
+            if len(sure := having[matching(some, _number(mark)) & ~matching(some, _EITHER_WAY)]):
+                shown[mark] = start + int(sure[0])
+                break
     return shown

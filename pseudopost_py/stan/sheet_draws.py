@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pseudopost_py.errors import InputError
-from pseudopost_py.stan.decimals import NUMBER, Cells, as_cells, matching, with_points
+from pseudopost_py.stan.decimals import Cells, as_cells, like_numbers, matching, with_points
 from pseudopost_py.stan.spreadsheet import Row, Sheet
 
 WORDS = r"[+-]?(?:nan|inf|infinity)|na|true|false"
@@ -68,12 +68,12 @@ def plain_rows(sheet: Sheet, first: int, names_line: int, names: Sequence[str]) 
 
 def _number_the_text(cells: Cells, names: Sequence[str]) -> tuple[Cells, dict[str, list[str]]]:
     """Number the labels in each column that has no name, or has text and not a single number."""
-    is_number = matching(cells, NUMBER).reshape(-1, len(names))
+    width = len(names)
     labels, places, codes = {}, [], []
-    for column in np.flatnonzero(~is_number.any(axis=0) | (np.array(names) == "")).tolist():
-        own = np.arange(column, len(cells), len(names))
+    for column in np.flatnonzero(~like_numbers(cells[:width]) | (np.array(names) == "")).tolist():
+        own = np.arange(column, len(cells), width)
         texts = cells.take(own)
-        if names[column] and matching(texts, f"|{WORDS}|{SPREADSHEET_ERROR}").all():
+        if names[column] and not _are_text(texts):
             continue
         coded = texts.dictionary_encode()
         labels[names[column]] = coded.dictionary.to_pylist()
@@ -85,6 +85,11 @@ def _number_the_text(cells: Cells, names: Sequence[str]) -> tuple[Cells, dict[st
         chosen = numbered >= 0
         cells = pc.replace_with_mask(cells, chosen, pa.array(numbered[chosen]).cast(cells.type))
     return cells, labels
+
+
+def _are_text(cells: Cells) -> bool:
+    gaps = matching(cells, f"|{WORDS}|{SPREADSHEET_ERROR}")
+    return not (gaps.all() or like_numbers(cells).any())
 
 
 def not_a_number(path: Path, line: int, text: str, column: str) -> InputError:

@@ -118,6 +118,7 @@ def wrong_width(path: Path, line: int, found: int, names_line: int, width: int) 
         else "The names must cover every column, and a value that holds the separator, such as a "
         "decimal comma between commas, must be in quotes."
     )
+    values = "1 value" if found == 1 else f"{found} values"
     return InputError(
-        f"{path}, line {line}: {found} values, but line {names_line} has {width} columns. {cause}"
+        f"{path}, line {line}: {values}, but line {names_line} has {width} columns. {cause}"
     )

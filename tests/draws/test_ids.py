@@ -16,6 +16,7 @@ FORMS = {
     "floats": CODES / 4,
     "long integers": [10**25 + int(code) for code in CODES],
     "strings": [f"école, {code}" for code in CODES],
+    "pairs": [f"1,{code}" for code in CODES],
     "categories": pd.Categorical([f"s{code}" for code in CODES], [f"s{i}" for i in range(40)]),
 }
 
@@ -50,6 +51,7 @@ def test_wrong_length_and_gaps():
         ("y;site\na;856\nb;1,234\n", "line 3: 1,234 is ambiguous"),
         ("y;site\n0,5;856\n1,5;1.234\n", "line 3: 1.234 is ambiguous"),
         ("y;site\na;1,5\nb;2.5\n", "line 3: 2.5 and the earlier 1,5 have different decimal"),
+        ("site,y\na,2\n#REF!,3\n", "line 3: `site` is missing"),
         ("site,y\n1,2,5\n", "line 2: 3 values"),
         ("Site,y\n1,2\n", "line 1, must name the column `site` once; it has Site, y"),
         ("site\n1.1\n1.10\n", "line 3: 1.10 and the earlier 1.1"),

@@ -10,6 +10,7 @@ from draws.forms import CHAIN, LOG_LIK, NAMES, TABLE, adjusted, assert_clean
 import pseudopost_py as pp
 from pseudopost_py.draws import as_draws, log_lik_matrix, read_ids
 from pseudopost_py.draws.ids import read_numbers
+from pseudopost_py.stan import csv_header
 from pseudopost_py.stan.csv_header import read_header
 
 pytestmark = pytest.mark.filterwarnings("error::pseudopost_py.PseudopostWarning")
@@ -46,8 +47,9 @@ def test_draws(path, form):
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("columns", [["site"], ["größe"], list(UNITS)])
-def test_ids_and_weights(path, form, columns):
-    UNITS[columns].to_csv(path, index=False, **SAVED[form])
+@pytest.mark.parametrize("row_names", [False, True])
+def test_ids_and_weights(path, form, columns, row_names):
+    UNITS[columns].to_csv(path, index=row_names, **SAVED[form])
     for column in columns:
         np.testing.assert_array_equal(read_ids(path, column), UNITS[column])
 
@@ -84,10 +86,13 @@ def test_titles_and_empty_rows(path, title):
     assert list(read_ids(path, "site")) == SITES
 
 
-def test_plain_tables_stay_on_the_disk(path):
+def test_plain_tables_stay_on_the_disk(path, monkeypatch):
     for options in {}, {"index": False}, {"quoting": csv.QUOTE_NONNUMERIC, "na_rep": "NA"}:
         TABLE.assign(σ=1e-20, flag=True).to_csv(path, **options)
         assert read_header(path).sheet is None
+    monkeypatch.setattr(csv_header, "_LARGE_BYTES", 1000)
+    TABLE.assign(a=np.nan, b=1, c=np.nan).to_csv(path)
+    assert read_header(path).sheet is None
 
 
 @pytest.mark.parametrize(
@@ -119,6 +124,7 @@ def test_three_decimals_between_commas_are_decimals(path):
         ("a;b\n0.5;2\n1.234.567;3\n", "line 3: '1.234.567' in column `a` is not a number"),
         ("a;b\n0,5;2\n#DIV/0!;3\n", "line 3: '#DIV/0!' in column `a`"),
         ("a;b\n0,5;2\n1,2,3;3\n", "line 3: '1,2,3' in column `a`"),
+        ("a,b\n(0.5),2\n(1.5),3\n", r"line 2: '\(0.5\)' in column `a`"),
         ("a,b\n0,5,2,5\n1,5,2,5\n", "line 2: 4 values.*decimal comma"),
         ("a\n0,5\n1,5\n", "line 2: 2 values.*decimal comma"),
         ("chain;a\nx;0,5\n;1,5\n", "line 3: `chain` is nan"),

@@ -118,7 +118,11 @@ def _network(
         f"its {interval_of(result)} excludes zero, with no allowance for the number of couplings."
     )
     plot = partial(plot_ising_network, result, couplings)
-    return [Figures("Network", caption, [image(plot, "The network", *[_NETWORK_INCHES] * 2)])]
+    try:
+        drawn = image(plot, "The network", _NETWORK_INCHES, is_square=True)
+    except InputError as refusal:  # The rest of the page is still worth having.
+        return [Figures("Network", f"The network is not drawn. {refusal}", [])]
+    return [Figures("Network", caption, [drawn])]
 
 
 def _comparisons(result: AdjustedPosterior | pd.DataFrame, params: Params) -> list[Figures]:
@@ -173,7 +177,7 @@ def _singled_out(
         which = "those that were asked for by name"
     else:
         chosen = list(dict.fromkeys(sample))[:_SAMPLE]
-    return chosen, f" Shown are {len(chosen)} of the {len(names)} quantities: {which}."
+    return chosen, f" These cover {len(chosen)} of the {len(names)} quantities: {which}."
 
 
 @contents_of.register

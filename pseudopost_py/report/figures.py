@@ -48,16 +48,17 @@ class Figures(NamedTuple):
 
 
 def image(
-    plot: Callable[..., Axes], description: str, height: float = 2.9, width: float = _WIDTH
+    plot: Callable[..., Axes], description: str, height: float = 2.9, is_square: bool = False
 ) -> Image:
     """Draw `plot(ax=...)` without pyplot and without the user's matplotlib settings."""
-    svg = io.BytesIO()
+    width, svg = height if is_square else _WIDTH, io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((width, height))
+        # Constrained layout measures every label three times; only a fixed aspect needs that.
+        figure = Figure((width, height), layout="constrained" if is_square else None)
         plot(ax=figure.subplots())
-        # One pass, where a layout engine would measure every label three times.
-        TightLayoutEngine(pad=0.4).execute(figure)
+        if not is_square:
+            TightLayoutEngine(pad=0.4).execute(figure)
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return Image(source, round(100 * width), round(100 * height), description)

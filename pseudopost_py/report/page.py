@@ -123,7 +123,7 @@ def render_report(
             *page.remarks,
             *(str(f) for f in findings if f.severity == "note"),
         ],
-        figures=[group for group in page.figures if group.images],
+        figures=page.figures,
         details={name: _grid(part, digits, labels) for name, part in details.items() if len(part)},
         paragraph=paragraph,
         references=references,

@@ -29,7 +29,7 @@ _SLOPES = (
     "prior or the likelihood. Where the data alone decide, the likelihood's SD slope is -0.5 and "
     "the others are 0."
 )
-_ELPD = "ELPD is the expected log predictive density; higher is better."
+_ELPD = "ELPD is the expected log predictive density."
 _OF_SE = Column("MC error", "se", "MC error is the Monte Carlo error of the SE.")
 
 # These names mean the same in any table, a user's own included.
@@ -54,7 +54,9 @@ _ANYWHERE = {
     "p_adjusted": Column("Adjusted p", "p"),
     "pareto_k": Column("Pareto k", ".2f", _PARETO),
     "elpd": Column("ELPD", ".2f", _ELPD),
-    "elpd_diff": Column("Difference", ".2f", "The difference is from the best ELPD."),
+    "elpd_diff": Column(
+        "Difference", ".2f", "The difference is from the highest ELPD, which is best."
+    ),
     "se_diff": Column("SE of difference", ".2f"),
     "deff": Column("Design effect", ".2f", "The design effect is adjusted over naive variance."),
     "effective_units": Column(
@@ -81,8 +83,7 @@ _BESIDE = {
     ("elpd", "elpd_diff"): {
         "se": Column("SE", ".2f"),
         "p_eff": Column("Effective parameters", ".1f"),
-        "gamma": Column("γ", "g"),
-        "high_k": Column("Units with high k"),
+        "high_k": Column("Count of high k"),
         "converged": Column("Converged"),
         "seen": Column("Rows seen"),
         "refit": Column("Refitted"),
@@ -135,6 +136,7 @@ _BESIDE = {
         "i2": Column("I²", ".0%", "I² is the share of their variation that is beyond chance."),
         "between_sd": Column("SD between shards"),
     },
+    ("param", "elpd"): {"gamma": Column("γ", "g")},
     ("shard",): {"shard": Column("Shard")},
     ("iteration",): {
         n: Column(n.title()) for n in ("iteration", "draws", "change", "damping", "error")

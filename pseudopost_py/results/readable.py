@@ -161,7 +161,8 @@ def _take_groups(table: pd.DataFrame) -> pd.Series:
     else:
         return none
     if not (titles != titles.shift()).sum() == titles.nunique() < len(table):
-        table[column] = titles
+        if column == "method":
+            table[column] = titles
         return none
     del table[column]
     return titles

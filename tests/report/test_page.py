@@ -110,7 +110,7 @@ def test_of_many_quantities_those_asked_for_by_name_get_close_ups(report, result
     many = result.derive({f"q[{i}]": lambda d: d["mu[1]"] for i in range(1, 15)})
     page = report(many, params=["q[9]", "q"])
     assert close_ups(page) == ["q[9]"]
-    assert "Shown are 1 of the 14 quantities" in page.text
+    assert "These cover 1 of the 14 quantities" in page.text
 
 
 def test_an_ising_fit_has_its_network_and_its_items_names(report, draws):

@@ -73,8 +73,11 @@ def _redraw(stages: list[_Stage], finished: threading.Event) -> None:
     began = time.monotonic()
     if finished.wait(QUIET_SECONDS):
         return
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     with tqdm(bar_format="{desc}", leave=False) as line:
         while not finished.is_set():
-            elapsed = tqdm.format_interval(time.monotonic() - began)
-            line.set_description_str(f"[{elapsed}] {' > '.join(map(str, stages))}")
-            finished.wait(REDRAW_SECONDS)
+            elapsed = time.monotonic() - began
+            doing = " > ".join(map(str, stages))
+            line.set_description_str(f"[{tqdm.format_interval(elapsed)}] {doing}")
+            # A log keeps every redrawing, so there they grow ever rarer.
+            finished.wait(REDRAW_SECONDS if is_watched else elapsed)

@@ -36,7 +36,7 @@ def _run(argv: Sequence[str] | None) -> int:
         return int(stop.code or 0)
     with Console(args) as console:
         try:
-            status, text = COMMANDS[args.command](args, console)
+            status, text = COMMANDS[args.command]()(args, console)
         except (PseudopostError, OSError) as error:
             console.say("error", str(error))
             return MISTAKE

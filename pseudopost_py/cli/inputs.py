@@ -53,7 +53,7 @@ class Inputs:
         if isinstance(inits := getattr(args, "inits", None), str):
             self.add(inits, "inits")
         paths = given(args, "data", "all_data", "new_data")
-        self.stan_data = {option: as_data(path) for option, path in paths.items()}
+        self.stan_data: dict[str, Any] = {option: as_data(path) for option, path in paths.items()}
 
     def add(self, path: str | Path, role: str) -> Path:
         """Record a file, having checked that it can be read."""
@@ -71,6 +71,19 @@ class Inputs:
         """Record and return the files behind paths, folders and patterns."""
         kinds = ["sample", "table", *(["generate_quantities"] if role == "log_lik" else [])]
         return [self.add(header.path, role) for header in find_chains(paths, kinds)]
+
+    def labels(self) -> dict[str, Any] | None:
+        """Return the labels in JSON files, and those typed as `NAME=TEXT` or `NAME=A,B,C`."""
+        labels: dict[str, Any] = {}
+        for each in self.args.labels or ():
+            name, is_typed, text = each.partition("=")
+            if not is_typed or Path(each).is_file():
+                labels |= as_data(self.add(each, "labels"))
+            elif "," in text and "[" not in name:
+                labels[name] = [part.strip() for part in text.split(",")]
+            else:
+                labels[name] = text
+        return labels or None
 
     def point(self, path: str) -> dict[str, Any]:
         """Return the parameters in a JSON file, or in the last row of the optimiser's output."""

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from pseudopost_py.cli.values import BoundsList, Listed, Sources, count, number_or_path
+from pseudopost_py.cli.values import BoundsList, Listed, Numbers, Sources, count, number_or_path
 
 EXTENSIONS = {
     ".txt": "text",
@@ -35,11 +35,38 @@ def explain(parser: ArgumentParser) -> None:
     _reading(parser)
 
 
-def _summary(parser: ArgumentParser, params: str) -> None:
+def _rows(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--params", action=Listed, metavar="NAME", help=params)
-    add("--ci-level", type=float, metavar="P", help="the level of the intervals (default 0.9)")
-    add("--seed", type=count, metavar="N", help="fixes all random numbers (default 0)")
+    add("--params", action=Listed, metavar="NAME", help="the table's rows: beta 'Sigma[1,2]' 'b_*'")
+    labels = "what to call them: b=age,dose 'sigma=residual sd', or a JSON file"
+    add("--labels", nargs="+", action="extend", metavar="NAME=TEXT", help=labels)
+
+
+def _seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=count, metavar="N", help="fixes the draws (default 0)")
+
+
+def _summary(parser: ArgumentParser) -> None:
+    _rows(parser)
+    level = "the level of the intervals (default 0.9)"
+    parser.add_argument("--ci-level", type=float, metavar="P", help=level)
+    _seed(parser)
+
+
+def _tests(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("tests", "P-values, in place of the intervals.").add_argument
+    controls = "how to allow for their number: holm (default), fdr, simultaneous, none"
+    add("--tests", nargs="?", const="holm", metavar="CONTROL", help=controls)
+    add("--null", action=Numbers, metavar="X", help="one value (default 0), or one for each row")
+    add("--alpha", type=float, metavar="P", help="the level (default: 1 less --ci-level)")
+
+
+def _posterior(parser: ArgumentParser) -> None:
+    """The options of a command that ends in one posterior."""
+    _summary(parser)
+    parser.add_argument("--save-draws", metavar="CSV", help="save them, as input to the next step")
+    _sampling(parser)
+    _tests(parser)
 
 
 def fit(parser: ArgumentParser) -> None:
@@ -54,10 +81,21 @@ def fit(parser: ArgumentParser) -> None:
 
 def adjustment(parser: ArgumentParser) -> None:
     """The options of `PseudoPosterior.adjust`, and where its searches start."""
-    _summary(parser, "variables or elements, such as beta 'Sigma[1,2]'")
+    _summary(parser)
+    _tests(parser)
     add = parser.add_argument_group("method", "Lists run every combination.").add_argument
-    add("--estimator", action=Listed, metavar="E", help="ij (default), sandwich, ofs, naive")
-    add("--bread", action=Listed, metavar="B", help="mcmc (default), hessian_mle, hessian_map")
+    add(
+        "--estimator",
+        action=Listed,
+        metavar="E",
+        help="ij (default), sandwich, ofs, magnitude, naive",
+    )
+    add(
+        "--bread",
+        action=Listed,
+        metavar="B",
+        help="mcmc (default), hessian_mle, hessian_map, hessian_mean",
+    )
     add("--meat", action=Listed, metavar="M", help="score (default), score_avg")
     add("--ci", action=Listed, metavar="C", help="quantile (default), wald")
     add("--ij-method", metavar="I", help="auto (default), gradient, debiased, proxy, score")
@@ -94,24 +132,68 @@ def dependence(parser: ArgumentParser) -> None:
     add("--df", type=float, metavar="X", help="the replicates' degrees of freedom")
 
 
-def cut(parser: ArgumentParser) -> None:
-    """The options of `cut_posterior` and `semi_modular_posterior`."""
+def compare(parser: ArgumentParser) -> None:
+    """The fits of `compare`."""
     add = parser.add_argument
-    add("fit", nargs="*", metavar="CSV", help=f"module one's draws: {_FIT}")
+    fits = "each fit's name and its draws: a folder, a file or a quoted pattern"
+    add("fits", nargs="+", metavar="NAME=DRAWS", help=fits)
+    add("--model", dest="models", nargs="+", metavar="STAN", help="one for all, or one for each")
+    add(
+        "--data", dest="data_files", nargs="+", metavar="JSON", help="the same; ids are the first's"
+    )
+    _reading(parser)
+    add("--lik-scale", type=float, metavar="X", help="the factor on log_lik in the targets")
+    parser.set_defaults(model=None, data=None)
+
+
+def _modules(parser: ArgumentParser, *, suspect: bool = False) -> None:
+    add = parser.add_argument
+    add("fit", nargs="*", metavar="CSV", help=f"module one's draws, if there are any: {_FIT}")
     add("--upstream", nargs="+", metavar="CSV", help="the same, as an option")
     _program(parser, required=True, data="its data")
-    add("--suspect", action=Listed, metavar="NAME", help="module two's outcomes; no CSV is needed")
+    add("--suspect", action=Listed, required=suspect, metavar="NAME", help="module two's outcomes")
     add("--observed", action=Listed, metavar="NAME", help="all the outcomes, if that is unclear")
     add("--shared", action=Listed, metavar="NAME", help="what module one fixes (default phi)")
-    add("--method", help="auto (default), laplace, importance, mcmc")
-    _summary(parser, "the rows of the table")
-    _drawing(parser)
-    add = parser.add_argument_group("semi-modular", "A joint program needs no CSV.").add_argument
-    add("--gamma", type=float, metavar="G", help="from 0, the cut, to 1, the full posterior")
     rate = "the data that multiplies module two's loss (default nu2); with --suspect, a number"
     add("--rate", type=number_or_path, metavar="NAME", help=rate)
-    add("--kind", help="power (default), marginal")
+
+
+def _module_two(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--method", help="for module two: auto (default), laplace, importance, mcmc")
+    add("--kind", help="of semi-modular posterior: power (default), marginal")
     add("--module-two", metavar="STAN", help="module two alone, where marginal asks for it")
+
+
+def cut(parser: ArgumentParser) -> None:
+    """The options of `cut_posterior` and `semi_modular_posterior`."""
+    _modules(parser)
+    gamma = "for a semi-modular posterior: from 0, the cut, to 1, the full posterior"
+    parser.add_argument("--gamma", type=float, metavar="G", help=gamma)
+    _module_two(parser)
+    _posterior(parser)
+
+
+def path(parser: ArgumentParser) -> None:
+    """The options of `semi_modular_path`."""
+    add = parser.add_argument
+    _modules(parser)
+    add("--gammas", action=Numbers, metavar="G", help="from 0, the cut, to 1, the full posterior")
+    add("--predict", action=Listed, metavar="NAME", help="the outcomes that score each gamma")
+    add("--name-lli", metavar="NAME", help="or their log densities (default log_lik), or none")
+    add("--rate-one", type=float, metavar="X", help="module one's learning rate (default 1)")
+    add("--summary", action="store_true", help="give only the predictive criterion")
+    _module_two(parser)
+    _summary(parser)
+    _sampling(parser)
+
+
+def conflict(parser: ArgumentParser) -> None:
+    """The options of `module_conflict`."""
+    _modules(parser, suspect=True)
+    parser.add_argument("--summary", action="store_true", help="give only the test, as one row")
+    _summary(parser)
+    _sampling(parser)
 
 
 def update(parser: ArgumentParser) -> None:
@@ -126,15 +208,76 @@ def update(parser: ArgumentParser) -> None:
     add("--family", help="of the parametric prior: normal (default), t")
     add("--df", type=float, metavar="X", help="the t prior's degrees of freedom")
     _reading(parser)
-    _summary(parser, "the rows of the table")
     add("--save-prior", metavar="JSON", help="save the result as a prior for the next update")
-    _drawing(parser)
+    _posterior(parser)
 
 
-def _drawing(parser: ArgumentParser) -> None:
+def _row_variables(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--draws", type=count, metavar="N", help="how many (default: as many as came in)")
-    add("--save-draws", metavar="CSV", help="save them, as input to the next step")
+    add("--size", action=Listed, metavar="NAME", help="the variable with the number of rows")
+    add(
+        "--rows", action=Listed, metavar="NAME", help="those with an entry a row (default: by size)"
+    )
+
+
+def shards(parser: ArgumentParser) -> None:
+    """The options of `fit_shards` and `split_data`."""
+    add = parser.add_argument
+    add("files", nargs="*", metavar="JSON", help="the data of each shard")
+    _program(parser, required=True, data="or all the data, to be split")
+    add("--shards", type=count, metavar="N", help="into how many")
+    _row_variables(parser)
+    add("--by", metavar="SOURCE", help="groups to keep whole: a variable, or FILE.csv:COLUMN")
+    add("--groups", action=Listed, metavar="NAME", help="the variables with an entry a group")
+    add("--group-size", action=Listed, metavar="NAME", help="the one with the number of groups")
+    add("--shared", action=Listed, metavar="NAME", help="the global parameters (default: all)")
+    add("--combine", help="ep (default), consensus, meta")
+    add("--max-iterations", type=count, metavar="N", help="of ep (default 20)")
+    _reading(parser)
+    _posterior(parser)
+
+
+def leave_future_out(parser: ArgumentParser) -> None:
+    """The options of `leave_future_out`."""
+    add = parser.add_argument
+    add("--model", metavar="STAN", required=True, help="the Stan program")
+    add("--data", metavar="JSON", required=True, help="the whole series, in time order")
+    add("--start", type=count, required=True, metavar="N", help="the rows that the first fit sees")
+    add("--ahead", type=count, metavar="N", help="the rows that each forecast covers (default 1)")
+    _row_variables(parser)
+    add("--exact", action="store_true", help="refit before every forecast")
+    add("--summary", action="store_true", help="give only the totals, as one row")
+    _reading(parser)
+    _seed(parser)
+    _sampling(parser)
+
+
+def _prior_and_likelihood(parser: ArgumentParser, *, required: bool) -> None:
+    parser.add_argument("fit", nargs="+", metavar="CSV", help=f"the draws: {_FIT}")
+    _program(parser, required=required, data="the data that the fit saw")
+    _reading(parser)
+    parser.add_argument("--name-prior", metavar="NAME", help="the log prior (default lprior)")
+
+
+def sensitivity(parser: ArgumentParser) -> None:
+    """The options of `power_sensitivity`."""
+    _prior_and_likelihood(parser, required=False)
+    _rows(parser)
+
+
+def power_scale(parser: ArgumentParser) -> None:
+    """The options of `power_scale`."""
+    add = parser.add_argument
+    _prior_and_likelihood(parser, required=True)
+    add("--prior", type=float, metavar="X", help="the power of the prior (default 1)")
+    add("--likelihood", type=float, metavar="X", help="the power of the likelihood (default 1)")
+    add("--method", help="auto (default), psis, importance, refit, smc")
+    _posterior(parser)
+
+
+def _sampling(parser: ArgumentParser) -> None:
+    draws = "how many (default: as many as came in, or 4000)"
+    parser.add_argument("--draws", type=count, metavar="N", help=draws)
     add = parser.add_argument_group("sampler", "For any runs of NUTS.").add_argument
     add("--chains", type=count, metavar="N", help="long chains side by side (default 4)")
     add("--iter-warmup", type=count, metavar="N", help="warm-up iterations of each chain")

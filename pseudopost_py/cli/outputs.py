@@ -3,19 +3,29 @@
 import stat
 import tempfile
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from pseudopost_py.cli.console import Console
-from pseudopost_py.cli.inputs import flags, given
+from pseudopost_py.cli.inputs import Inputs, flags, given
 from pseudopost_py.cli.options import EXTENSIONS
-from pseudopost_py.errors import InputError, listing
+from pseudopost_py.cli.saved import draws_csv
+from pseudopost_py.draws import as_draws
+from pseudopost_py.errors import InputError, check_choice, listing
 from pseudopost_py.files import write_together
 from pseudopost_py.report.tables import format_table
-from pseudopost_py.results import Reportable
+from pseudopost_py.results import Posterior, Reportable, Result
+from pseudopost_py.results.multiplicity import CONTROLS
+lazy from pseudopost_py.report.contents import BareTable
 lazy from pseudopost_py.report.page import render_report
+
+Done = tuple[int, str]
+"""A command's exit status, and the text for stdout."""
 
 FAILED = 1
 _SAVED = {"save_draws": ".csv", "save_prior": ".json"}
@@ -29,6 +39,10 @@ class Outputs:
         self.inputs: Mapping[Path, str] = {}
         self.files = {path: _format_of(path) for path in args.output or ()}
         self.stdout = args.format or (None if self.files else "text")
+        if tests := getattr(args, "tests", None):
+            check_choice("--tests", tests, CONTROLS)
+        elif stray := given(args, "null", "alpha"):
+            raise InputError(f"{flags(stray)} needs --tests.")
         saved = given(args, *_SAVED)
         for option, path in saved.items():
             if not path.lower().endswith(_SAVED[option]):
@@ -48,14 +62,30 @@ class Outputs:
                     f"Writing {path} would overwrite an input (the {role}). Choose another name."
                 )
 
-    def deliver(self, result: Reportable, saved: Mapping[str, str] = {}) -> tuple[int, str]:
-        """Write every file, once all can be made; return the exit status and stdout's text."""
+    def deliver(
+        self,
+        result: Reportable | pd.DataFrame,
+        saved: Mapping[str, str] = {},
+        *,
+        table: pd.DataFrame | None = None,
+        below: Iterable[pd.DataFrame] = (),
+    ) -> Done:
+        """Write every file, once all can be made.
+
+        `table` takes the place of the result's own, but for the report. Text also shows `below`.
+        """
+        result = BareTable(result) if isinstance(result, pd.DataFrame) else result
+        if isinstance(result, Posterior) and self.args.save_draws:
+            saved = {**saved, self.args.save_draws: draws_csv(result.sample)}
+        tables = [self._table(result) if table is None else table, *below]
         # The table of `check` holds its findings already.
         self.console.tell(result.findings, aloud=self.args.command != "check")
         refused = self.args.strict and any(f.severity == "warning" for f in self.console.findings)
         files = {} if refused else self.files
         texts = {
-            kind: self._render(kind, result) for kind in {*files.values(), self.stdout} if kind
+            kind: self._render(kind, result, tables)
+            for kind in {*files.values(), self.stdout}
+            if kind
         }
         stdout = texts[self.stdout] if self.stdout else ""
         if refused:
@@ -64,12 +94,26 @@ class Outputs:
         write_together({**saved, **{path: texts[kind] for path, kind in files.items()}})
         return 0, stdout
 
-    def _render(self, kind: str, result: Reportable) -> str:
-        params = getattr(self.args, "params", None)
+    def _table(self, result: Reportable) -> pd.DataFrame:
+        args, params = self.args, getattr(self.args, "params", None)
+        if not (isinstance(result, Result) and args.tests):
+            return result.summary(params)
+        nulls = args.null or [0]
+        null = nulls if len(nulls) > 1 else nulls[0]
+        tables = {
+            method: result.tests(null, args.tests, params=params, method=method, alpha=args.alpha)
+            for method in getattr(result, "methods", [None])
+        }
+        if len(tables) == 1:
+            return tables.popitem()[1]
+        joined: pd.DataFrame = pd.concat(tables, names=["method"]).reset_index("method")
+        return joined.reset_index(drop=True)
+
+    def _render(self, kind: str, result: Reportable, tables: list[pd.DataFrame]) -> str:
         if kind == "html":
             return render_report(
                 result,
-                params=params,
+                params=getattr(self.args, "params", None),
                 title=self.args.title,
                 inputs=[(role, path) for path, role in self.inputs.items()],
                 digits=self.args.digits,
@@ -77,8 +121,18 @@ class Outputs:
             )
         if kind == "text" and self.args.command == "check":
             return f"{result!r}\n"
-        body = format_table(result.summary(params), kind, digits=self.args.digits)
-        return f"{result.heading}\n{body}" if kind == "text" else body
+        texts = (format_table(table, kind, digits=self.args.digits) for table in tables)
+        return "\n".join([result.heading, *texts]) if kind == "text" else next(texts)
+
+
+def read_draws(inputs: Inputs, console: Console) -> tuple[Any, Outputs]:
+    """Read the draws, but only once the outputs are known to be writable."""
+    args = inputs.args
+    outputs = Outputs(args, console)
+    outputs.spare({Path(path): "draws" for path in args.fit})  # as by a second `out/*.csv`
+    files = inputs.chains(args.fit) if args.fit else []
+    outputs.spare(inputs.files)
+    return as_draws(files) if files else None, outputs
 
 
 def _format_of(path: str) -> str:

@@ -32,6 +32,10 @@ _HELP = {
             "out/*.csv --data d.json --strata stratum --psu psu",
         ],
     ),
+    "compare": (
+        "rank fits of the same units by how well they predict those that are left out",
+        ["small=out1 large=out2", "small=out1 large=out2 --model a.stan b.stan --data d.json"],
+    ),
     "cut": (
         "draw module two given module one, with no feedback or only some",
         [
@@ -39,6 +43,14 @@ _HELP = {
             f"one/*.csv {_PROGRAM} --shared phi --save-draws cut.csv",
             f"{_PROGRAM} --suspect y --gamma 0.1",
         ],
+    ),
+    "path": (
+        "go from the cut to the full posterior, and say how well each step predicts",
+        [f"{_PROGRAM} --suspect y", f"{_PROGRAM} --suspect y --gammas 0,0.1,1 --predict z"],
+    ),
+    "conflict": (
+        "test whether a suspect outcome disagrees with the rest of the model",
+        [f"{_PROGRAM} --suspect y", f"{_PROGRAM} --suspect y --summary --format json"],
     ),
     "update": (
         "update a posterior with new data, without fitting everything again",
@@ -48,10 +60,47 @@ _HELP = {
             "may.csv --model m.stan --new-data june.json --output report.html",
         ],
     ),
+    "shards": (
+        "fit large data in pieces, and combine the fits",
+        [f"{_PROGRAM} --shards 8 --size N", "north.json south.json --model m.stan --shared mu tau"],
+    ),
+    "leave-future-out": (
+        "score a time-series model by forecasts from its own past",
+        [f"{_PROGRAM} --size N --start 50", f"{_PROGRAM} --size N --start 50 --ahead 4 --summary"],
+    ),
+    "sensitivity": (
+        "say how much each quantity depends on the prior and on the likelihood",
+        [f"out/*.csv {_PROGRAM}"],
+    ),
+    "power-scale": (
+        "give the posterior with the prior or the likelihood raised to a power",
+        [f"out/*.csv {_PROGRAM} --prior 0.5"],
+    ),
     "report": (
         "adjust a fit, and write one HTML page with figures, diagnostics and methods",
         ["out/*.csv --output report.html", f"out/*.csv {_PROGRAM} -o report.html -o table.tex"],
     ),
+}
+_OPTIONS = {
+    "explain": [options.explain],
+    "check": [options.fit, options.dependence],
+    "adjust": [options.fit, options.adjustment, options.dependence],
+    "report": [options.fit, options.adjustment, options.dependence],
+    "compare": [options.compare, options.dependence],
+    "cut": [options.cut],
+    "path": [options.path],
+    "conflict": [options.conflict],
+    "update": [options.update],
+    "shards": [options.shards],
+    "leave-future-out": [options.leave_future_out],
+    "sensitivity": [options.sensitivity],
+    "power-scale": [options.power_scale],
+}
+_POSITIONAL = {
+    **dict.fromkeys(["explain", "leave-future-out"], ""),
+    **dict.fromkeys(["cut", "path", "conflict"], "[CSV ...] "),
+    "compare": "NAME=DRAWS NAME=DRAWS [...] ",
+    "shards": "[JSON ...] ",
 }
 
 
@@ -90,18 +139,11 @@ def build() -> ArgumentParser:
     }
     commands["example"].add_argument("name", nargs="?", help="leave it out to list them")
     commands["example"].add_argument("--seed", type=count, metavar="N", help="default 1")
-    options.explain(commands["explain"])
-    options.output(commands["explain"])
-    options.cut(commands["cut"])
-    options.update(commands["update"])
-    for name in "check", "adjust", "report":
-        options.fit(commands[name])
-        if name != "check":
-            options.adjustment(commands[name])
-        options.dependence(commands[name])
-    for name in "check", "adjust", "cut", "update", "report":
+    for name, groups in _OPTIONS.items():
+        for add_to in groups:
+            add_to(commands[name])
         options.output(commands[name], required=name == "report")
-        commands[name].usage = "%(prog)s CSV [CSV ...] [options]"
+        commands[name].usage = f"%(prog)s {_POSITIONAL.get(name, 'CSV [CSV ...] ')}[options]"
     return parser
 
 

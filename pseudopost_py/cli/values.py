@@ -40,6 +40,16 @@ class Sources(Listed):
         return [text] if Path(text.rpartition(":")[0]).is_file() else super().split(text)
 
 
+class Numbers(Listed):
+    """Numbers, with spaces or commas between them."""
+
+    def split(self, text: str) -> list[Any]:
+        try:
+            return list(map(float, super().split(text)))
+        except ValueError:
+            raise ArgumentError(self, f"{text!r} is not a list of numbers") from None
+
+
 class BoundsList(Listed):
     """`NAME=LO:HI`, where an empty end is open."""
 

@@ -51,8 +51,12 @@ def folder(files, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, monkeypatch):
     """Run the command in this process. The first argument is split at spaces."""
+
+    monkeypatch.setattr(
+        "pseudopost_py.progress.QUIET_SECONDS", 3600
+    )  # Whatever the machine's speed.
 
     def call(line, *more):
         status = main([*line.split(), *map(str, more)])

@@ -78,7 +78,8 @@ def test_ctrl_c_is_quiet(spawn):
     )
     with Path("slow.csv").open("w"):  # This returns once the command is reading.
         process.send_signal(signal.SIGINT)
-        assert (*process.communicate(), process.returncode) == ("", "", 130)
+        out, err = process.communicate()
+    assert (out, messages(err), process.returncode) == ("", [], 130)
 
 
 def test_the_manuals_commands_run(run, manual):

@@ -14,7 +14,7 @@ from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.stan.csv_header import approximation_in
-from pseudopost_py.stan.names import Names, bracketed, indices_of, variable_of
+from pseudopost_py.stan.names import BRMS_TERM, Names, bracketed, indices_of, variable_of
 
 CHAIN = (".chain", "chain__", "chain", "Chain", "chains", "chain_id")
 ITERATION = (".iteration", "iter__", ".draw", "draw__", "iteration", "Iteration", "iter", "draw")
@@ -30,7 +30,6 @@ _ROWS_IN_A_GROUP = 10  # Labels that have fewer rows each name draws, and not se
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 # R's read.csv turns `Sigma[1,2]` into `Sigma.1.2.`.
 _DOTTED = re.compile(r"\w+(?:[.:](?:\d+|real|imag))+\.?")
-_BRMS = re.compile(r"(?:b|bs|bsp|bcs)_|(?:sd|cor)_.+__")  # Names that end in a term of the formula
 _UNIT = re.compile(r"log_lik(?:\.\d+)+")
 _SLOT = re.compile(r":(?=\d+(?:[\[:]|$))")  # cmdstanr keeps the colon of `pair:2[1]`
 
@@ -162,7 +161,7 @@ def _with_decimals(given: list[str]) -> set[str]:
     return {
         f"{stem}.{end}"
         for stem, own in ends.items()
-        if own != {str(at + 1) for at in range(len(own))} or (renamed and _BRMS.match(stem))
+        if own != {str(at + 1) for at in range(len(own))} or (renamed and BRMS_TERM.match(stem))
         for end in own
     }
 

@@ -13,6 +13,10 @@ from pseudopost_py.numerics.arrays import Ints
 
 # Only a number after a point is a tuple's slot: brms has names like `b_Sepal.Length`.
 _SLOTS = re.compile(r"(?:\.[1-9]\d*)+$")
+BRMS_TERM = re.compile(r"(?:b|bs|bsp|bcs)_|(?:sd|cor)_.+__")
+"""How brms starts the names that end in a term of the formula, such as a factor's level."""
+# So the point of `b_dose2.5` is a decimal mark.
+_DECIMAL = re.compile(rf"(?:{BRMS_TERM.pattern}).*\d\.\d+|.*\d\.\d{{2,}}")
 
 
 def bracketed(header_name: str) -> str:
@@ -26,7 +30,7 @@ def bracketed(header_name: str) -> str:
 def variable_of(name: str) -> str:
     """Return the variable that a scalar belongs to."""
     head = name.partition("[")[0]
-    return _SLOTS.sub("", head) if "." in head else head
+    return _SLOTS.sub("", head) if "." in head and not _DECIMAL.fullmatch(head) else head
 
 
 def indices_of(name: str) -> list[str]:

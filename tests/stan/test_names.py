@@ -53,3 +53,10 @@ def test_labels_are_counted_and_not_taken_for_indices():
     assert list(names.variables) == ["b_x", "b_x.sq", "r_site", "zero"]
     assert [names.shape(name) for name in names.variables] == [(), (), (3, 2), (2,)]
     assert list(names.select(["b_x", "r_site[9, x]"])) == [0, 6]
+
+
+def test_a_decimal_in_a_brms_name_makes_no_element():
+    names = Names(["b_dose0.25", "b_dose0.5", "b_dose0", "pair.1", "pair.2"])
+    assert list(names.variables) == ["b_dose0.25", "b_dose0.5", "b_dose0", "pair"]
+    assert list(names.select("b_dose0")) == [2]
+    assert list(names.select("b_*")) == [0, 1, 2]

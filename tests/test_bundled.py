@@ -3,6 +3,7 @@
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from fits import fitted
 from numpy.testing import assert_allclose
@@ -108,3 +109,13 @@ def test_the_factor_model_raises_no_alarm(with_model):
     assert (rows["flag"] == "").all()
     # Each answer enters three pairs, so thresholds look about √3 times too precise.
     assert_allclose((rows["se"] / rows["naive_se"])[4:], 3**0.5, rtol=0.2)
+
+
+def test_only_columns_with_names_of_their_own_become_labels():
+    x = np.eye(3, dtype=int)
+    assert pp.ising_data(pd.DataFrame(x, columns=["c", "a", "b"])).labels == {
+        "alpha": ["c", "a", "b"],
+        "beta": ["c,a", "c,b", "a,b"],
+    }
+    for columns in None, [4, 0, 7], ["a", "a", "b"], ["a", " ", "b"]:
+        assert type(pp.ising_data(pd.DataFrame(x, columns=columns))) is dict

@@ -1,42 +1,60 @@
 """Data for the bundled Ising programs."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pseudopost_py.errors import InputError
+from pseudopost_py.examples.answers import coded_answers, gap_findings, item_names
+from pseudopost_py.findings import warn
+from pseudopost_py.model.labelled import LabelledData
 from pseudopost_py.numerics.arrays import Floats, Ints
 
 MOST_ITEMS = 22
 
 
-def ising_data(x: ArrayLike, magnitude_adj: float = 1.0, use_priors: bool = True) -> dict[str, Any]:
-    """Return the Stan data of `ising`, `ising_network` and `ising_full` for (people, items) `x`.
+def ising_data(
+    x: ArrayLike | pd.DataFrame, magnitude_adj: float = 1.0, use_priors: bool = True
+) -> dict[str, Any]:
+    """Return the Stan data of the bundled Ising programs.
+
+    Parameters
+    ----------
+    x
+        The answers, 0 or 1, with a row for each person and a column for each item. A missing one
+        is NaN, None, `pandas.NA` or masked, and becomes 9 in the data. A data frame's column names
+        label the thresholds and couplings in tables and plots.
+
+    Notes
+    -----
+    `ising` and `ising_network` assume that answers are missing completely at random, and a warning
+    says so if the data show otherwise. `ising_full` and `ising_network_full` need only that they
+    are missing at random.
 
     Examples
     --------
     >>> import pseudopost_py as pp
     >>> pp.ising_data(pp.bundled_data("ptsd"))["p"]
     5
+    >>> pp.ising_data([[0, 1], [None, 1]])["x"].tolist()
+    [[0, 1], [9, 1]]
     """
-    answers = np.asarray(x)
-    if answers.ndim != 2:
-        raise InputError(f"`x` must have shape (people, items); got {answers.shape}.")
-    if (wrong := ~np.isin(answers, (0, 1))).any():
-        row, column = np.argwhere(wrong)[0]
-        raise InputError(
-            f"`x` must be 0 or 1, but is {answers[row, column]} "
-            f"in row {row + 1}, column {column + 1}."
-        )
+    answers, names = coded_answers(x), item_names(x)
+    warn(gap_findings(answers, names))
     n, p = answers.shape
-    return {
+    data = {
         "n": n,
         "p": p,
-        "x": answers.astype(int),
+        "x": answers,
         "magnitude_adj": magnitude_adj,
         "use_priors": int(use_priors),
     }
+    if names is None:
+        return data
+    return LabelledData(data, {"alpha": names, "beta": list(map(",".join, combinations(names, 2)))})
 
 
 def simulate_ising(

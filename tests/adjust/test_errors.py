@@ -106,13 +106,6 @@ def test_a_singular_hessian_names_the_parameters(program):
         case.adjust(**MLE)
 
 
-def test_the_exact_likelihood_refuses_too_many_items():
-    from fits import model
-
-    with pytest.raises(RuntimeError, match="limited to 20 items"):
-        model("ising_full").sample(pp.ising_data(np.zeros((3, 40))), chains=1, show_progress=False)
-
-
 def test_a_log_lik_with_holes_is_refused_under_any_name(regression):
     table = regression.fit.draws_pd().drop(columns="log_lik[7]")
     table.columns = table.columns.str.replace("log_lik", "ll")

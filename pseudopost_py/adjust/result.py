@@ -22,6 +22,7 @@ from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Account, Hash, Params, Result
 from pseudopost_py.results.multiplicity import Sampled
 from pseudopost_py.results.result import Functions, check_covariance_size, table_attributes
+from pseudopost_py.results.stated import record_of
 
 
 class AdjustedPosterior(Result):
@@ -83,7 +84,9 @@ class AdjustedPosterior(Result):
                 *(replace(each, severity="note") for each in self._uncombinable(self._adjusted)),
             )
         self.findings += tuple(left_out)
-        self.table.attrs.update(ij_method=self.ij_method, ci_level=self.ci_level)
+        self.table.attrs.update(
+            ij_method=self.ij_method, ci_level=self.ci_level, **record_of(self.table)
+        )
         self.table.attrs.update(table_attributes(self.findings) | self._labels.attributes(in_stan))
 
     def _part(self, method: Method, ci: str, naive: Floats) -> dict[str, ArrayLike]:

@@ -74,10 +74,11 @@ class Outputs:
 
         `table` takes the place of the result's own, but for the report. Text also shows `below`.
         """
-        result = BareTable(result) if isinstance(result, pd.DataFrame) else result
+        if isinstance(result, pd.DataFrame):
+            result, table = BareTable(result), result
         if isinstance(result, Posterior) and self.args.save_draws:
             saved = {**saved, self.args.save_draws: draws_csv(result.sample)}
-        tables = [self._table(result) if table is None else table, *below]
+        tables = [self._tests(result) if table is None else table, *below]
         # The table of `check` holds its findings already.
         self.console.tell(result.findings, aloud=self.args.command != "check")
         refused = self.args.strict and any(f.severity == "warning" for f in self.console.findings)
@@ -94,11 +95,11 @@ class Outputs:
         write_together({**saved, **{path: texts[kind] for path, kind in files.items()}})
         return 0, stdout
 
-    def _table(self, result: Reportable) -> pd.DataFrame:
-        args, params = self.args, getattr(self.args, "params", None)
+    def _tests(self, result: Reportable) -> pd.DataFrame | None:
+        args = self.args
         if not (isinstance(result, Result) and args.tests):
-            return result.summary(params)
-        nulls = args.null or [0]
+            return None
+        nulls, params = args.null or [0], args.params
         null = nulls if len(nulls) > 1 else nulls[0]
         tables = {
             method: result.tests(null, args.tests, params=params, method=method, alpha=args.alpha)
@@ -109,20 +110,26 @@ class Outputs:
         joined: pd.DataFrame = pd.concat(tables, names=["method"]).reset_index("method")
         return joined.reset_index(drop=True)
 
-    def _render(self, kind: str, result: Reportable, tables: list[pd.DataFrame]) -> str:
+    def _render(self, kind: str, result: Reportable, tables: list[pd.DataFrame | None]) -> str:
+        params, digits = getattr(self.args, "params", None), self.args.digits
         if kind == "html":
             return render_report(
                 result,
-                params=getattr(self.args, "params", None),
+                params=params,
                 title=self.args.title,
                 inputs=[(role, path) for path, role in self.inputs.items()],
-                digits=self.args.digits,
+                digits=digits,
                 more_findings=list(self.console.findings),
             )
         if kind == "text" and self.args.command == "check":
             return f"{result!r}\n"
-        texts = (format_table(table, kind, digits=self.args.digits) for table in tables)
-        return "\n".join([result.heading, *texts]) if kind == "text" else next(texts)
+        texts = (
+            format_table(result, kind, params=params, digits=digits)
+            if table is None
+            else format_table(table, kind, digits=digits)
+            for table in tables
+        )
+        return "\n".join(texts) if kind == "text" else next(texts)
 
 
 def read_draws(inputs: Inputs, console: Console) -> tuple[Any, Outputs]:

@@ -21,6 +21,7 @@ from pseudopost_py.modular.second_stage import second_stage
 from pseudopost_py.modular.semi_modular import check_gamma, divided, opened
 from pseudopost_py.progress import stage
 from pseudopost_py.results import PSIS, Account, Hash, LabelsLike, Params, Reportable, SamplerLike
+from pseudopost_py.results.stated import record_of
 
 GAMMAS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0)
 NOT_CONVERGED = frozenset(
@@ -74,7 +75,9 @@ class SemiModularPath(Reportable):
     def summary(self, params: Params = None) -> pd.DataFrame:
         """Return the rows of `table` for anything in the posteriors' draws."""
         tables = {gamma: each.summary(params) for gamma, each in self.posteriors.items()}
-        return pd.concat(tables, names=["gamma"]).reset_index("gamma").reset_index(drop=True)
+        table = pd.concat(tables, names=["gamma"]).reset_index("gamma").reset_index(drop=True)
+        table.attrs = {**next(iter(tables.values())).attrs, **record_of(table)}
+        return table
 
     @cached_property
     def criterion(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from html import escape
 import pandas as pd
 lazy from tabulate import tabulate
 
-from pseudopost_py.results.readable import Readable, Row, one_line, readable
+from pseudopost_py.results.readable import Readable, ReadableRow, one_line, readable
 
 _MOST_ROWS = 40  # About what a terminal shows at once.
 _NOTE_WIDTH = 100  # characters
@@ -52,12 +52,12 @@ def html_table(table: Readable) -> str:
         for numeric in table.is_numeric
     ]
 
-    def line(row: Row, tag: str, scope: str = "") -> str:
+    def line(row: ReadableRow, tag: str, scope: str = "") -> str:
         cells = zip(styles, map(escape, row.cells), strict=True)
         inner = "".join(f'<{tag}{scope} style="{style}">{text}</{tag}>' for style, text in cells)
         return f'<tr class="flagged">{inner}</tr>' if row.is_flagged else f"<tr>{inner}</tr>"
 
-    lines = ["<table>", f"<thead>{line(Row(table.headings), 'th', ' scope="col"')}</thead>"]
+    lines = ["<table>", f"<thead>{line(ReadableRow(table.headings), 'th', ' scope="col"')}</thead>"]
     for group, rows in table.groups():
         span = f'scope="rowgroup" colspan="{len(styles)}" style="text-align:left"'
         heading = [f"<tr><th {span}>{escape(group)}</th></tr>"] if group else []

@@ -27,6 +27,7 @@ from pseudopost_py.results.result import (
     check_covariance_size,
     evaluated,
 )
+from pseudopost_py.results.stated import record_of
 from pseudopost_py.stan.names import Names
 
 InheritedErrors = Callable[[Floats], tuple[Floats, Floats]]
@@ -106,7 +107,9 @@ class Posterior(Result):
         columns = self._columns(params)
         values, names = self.sample.store.columns(columns), self.sample.names.take(columns)
         table = summary_table(self.labels.of(names), values, self.ci_level)
-        table.attrs.update(ci_level=self.ci_level, **self.labels.attributes(names))
+        table.attrs.update(
+            ci_level=self.ci_level, **self.labels.attributes(names), **record_of(table)
+        )
         return table
 
     def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:

@@ -19,7 +19,7 @@ _MARKS = "†‡§¶"  # A journal's footnote marks, less the asterisk, which wo
 _FLAG_FINDINGS = ("flagged", "conditional_log_lik", "suspect_log_lik")
 
 
-class Row(NamedTuple):
+class ReadableRow(NamedTuple):
     """`group` is the heading that the row stands under, if the table has groups."""
 
     cells: Sequence[str]
@@ -32,10 +32,10 @@ class Readable(NamedTuple):
 
     headings: Sequence[str]
     is_numeric: Sequence[bool]
-    rows: Sequence[Row]
+    rows: Sequence[ReadableRow]
     notes: Sequence[str]
 
-    def groups(self) -> list[tuple[str, list[Row]]]:
+    def groups(self) -> list[tuple[str, list[ReadableRow]]]:
         return [(name, list(rows)) for name, rows in groupby(self.rows, lambda row: row.group)]
 
 
@@ -89,14 +89,14 @@ def readable(
     kept = _kept(groups, most)
     columns = _columns(table[kept], known, labels, digits, facts)
     marked = list(table.columns).index("param") if marks.any() else 0
-    rows, last = list[Row](), -1
+    rows, last = list[ReadableRow](), -1
     for row, at in enumerate(np.flatnonzero(kept).tolist()):
         if at > last + 1:
-            rows.append(Row(["..."] * len(columns), groups.iloc[at]))
+            rows.append(ReadableRow(["..."] * len(columns), groups.iloc[at]))
         cells, mark, last = [each.cells[row] for each in columns], marks.iloc[at], at
         if mark:
             cells[marked] += f" {mark}"
-        rows.append(Row(cells, groups.iloc[at], bool(mark)))
+        rows.append(ReadableRow(cells, groups.iloc[at], bool(mark)))
 
     said += [known[name].meaning for name in table.columns if name in known]
     if is_plain and {"df", "lo", "hi", "naive_se"} <= set(table.columns) and not facts.is_altered:

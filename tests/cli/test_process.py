@@ -101,4 +101,4 @@ def test_the_manuals_makefile_runs(manual):
     assert [line.partition(" as ")[0] for line in messages(done.stderr)] == [
         "pseudopost: note: Read"
     ]
-    assert "| ij.quant | beta" in Path("results.md").read_text()
+    assert "| beta " in Path("results.md").read_text()

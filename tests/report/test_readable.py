@@ -9,7 +9,6 @@ import pytest
 import pseudopost_py as pp
 from pseudopost_py.adjust import flags, methods
 from pseudopost_py.results.readable import readable
-from pseudopost_py.results.stated import record_of
 from pseudopost_py.results.wording import flag_in_words, method_names
 
 for_people = pytest.mark.parametrize("kind", ["text", "markdown", "latex", "html"])
@@ -22,9 +21,7 @@ def said(table, kind="text", **options):
 @pytest.fixture
 def table(draws):
     options = {"estimator": ["naive", "ij"], "dependence": pp.Cluster(np.arange(200) // 2)}
-    table = pp.adjust_pseudo_posterior(draws, ci_level=0.8, **options)
-    table.attrs.update(record_of(table))
-    return table
+    return pp.adjust_pseudo_posterior(draws, ci_level=0.8, **options)
 
 
 @for_people

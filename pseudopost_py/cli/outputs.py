@@ -75,7 +75,8 @@ class Outputs:
         `table` takes the place of the result's own, but for the report. Text also shows `below`.
         """
         if isinstance(result, pd.DataFrame):
-            result, table = BareTable(result), result
+            table = result
+            result = BareTable(table)
         if isinstance(result, Posterior) and self.args.save_draws:
             saved = {**saved, self.args.save_draws: draws_csv(result.sample)}
         tables = [self._tests(result) if table is None else table, *below]

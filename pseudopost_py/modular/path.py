@@ -76,7 +76,7 @@ class SemiModularPath(Reportable):
         """Return the rows of `table` for anything in the posteriors' draws."""
         tables = {gamma: each.summary(params) for gamma, each in self.posteriors.items()}
         table = pd.concat(tables, names=["gamma"]).reset_index("gamma").reset_index(drop=True)
-        table.attrs = {**next(iter(tables.values())).attrs, **record_of(table)}
+        table.attrs = next(iter(tables.values())).attrs | record_of(table)
         return table
 
     @cached_property

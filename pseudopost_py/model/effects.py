@@ -90,6 +90,7 @@ class Effects:
             factors = [each.flow.parameters & set(self.sizes) for each in node.children[:2]]
             if node.name in _PRODUCTS and len(factors) == 2 and all(factors):
                 scaled = standard & self._largest(both := factors[0] | factors[1])
+                scaled -= factors[0] & factors[1]  # A scale does not depend on what it scales.
                 for name in scaled if both - scaled else ():
                     found[name] = found.get(name, frozenset()) | (both - scaled)
         for name in self.sizes:

@@ -14,7 +14,7 @@ from pseudopost_py.results.result import Reportable
 from pseudopost_py.stan.names import Names, variable_of
 from pseudopost_py.stan.source import as_source
 
-NETWORK_PROGRAMS = ("ising_network",)
+NETWORK_PROGRAMS = ("ising_network", "ising_network_full")
 MOST_ITEMS = 100  # Past this no page has room for the names.
 THRESHOLDS, COUPLINGS = "alpha", "beta"  # Their names in the bundled programs.
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special
 
 import pseudopost_py as pp
+from pseudopost_py.model.effects import Effects
 from pseudopost_py.model.model import Model
 
 PROGRAMS = ["ising", "ising_full", "ising_network", "ising_network_full"]
@@ -97,6 +98,13 @@ def test_the_model_block_alone_makes_one_unit_of_each_person(name, answers, tmp_
     with Model.open(stripped(name, tmp_path), pp.ising_data(answers)) as opened:
         found = opened.pointwise.at(theta[None])[0]
     assert_allclose(found, np.delete(definition(name, answers)(theta), 7))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_no_parameter_is_taken_for_a_group_s_effect(name):
+    data = pp.ising_data(with_gaps(pp.simulate_ising(50, np.full(9, -3), 0.2)))
+    with Model.open(pp.bundled_path(name), data) as opened:
+        assert Effects(opened).random() == Effects(opened).fixed(()) == []
 
 
 def test_only_the_exact_likelihood_is_right_when_answers_are_missing_at_random():

@@ -171,7 +171,9 @@ class Effects:
 
     def fixed(self, effects: Collection[str]) -> list[str]:
         """Name the other parameters that an index picks from, if they have enough levels."""
-        indexed = self.indexed_by_data().difference(effects)
+        # An outcome that picks elements, as a pattern of missing answers does, makes no groups.
+        picked = self.indexed_by_data().difference(effects)
+        indexed = {name for name in picked if set(self.indices([name])) - self.model.observed}
         return [n for n, size in self.sizes.items() if n in indexed and size >= FEWEST_GROUPS]
 
     def of_a_known_population(self, units: Pointwise, others: Collection[str]) -> list[str]:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-test benchmarks
+.PHONY: demo test lint docs wheel-test benchmarks
 
 demo: .venv/.runtime
 	$(BIN)/pseudopost install-cmdstan
@@ -16,6 +16,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.dev
+	$(BIN)/pseudopost install-cmdstan
+	$(BIN)/python docs/site/pages.py
+	rm -rf build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --jobs=auto --conf-dir=docs/site \
+		--fresh-env --doctree-dir=build/doctrees . build/site
+	@echo "Open build/site/index.html"
 
 wheel-test: .venv/.dev
 	$(BIN)/pseudopost install-cmdstan

@@ -131,7 +131,7 @@ class AdjustedPosterior(Result):
 
     @property
     def monte_carlo_errors(self) -> pd.DataFrame:
-        """An adjustment keeps the mean, so `est` has the Monte Carlo error of the naive draws'."""
+        """For each row, `mcse_est` and `mcse_se`. The first is that of the naive draws' mean."""
         fit, quantities = self._adjustment.fit, self._adjustment.quantities
         of_means = np.tile(mcse_mean(quantities.values, fit.draws.chain_lengths), len(self.methods))
         return self.table[["method", "param"]].assign(mcse_est=of_means, mcse_se=self.table["mcse"])

@@ -167,7 +167,7 @@ class Result(Reportable):
 
     @abstractmethod
     def cov(self, method: str | None = None) -> pd.DataFrame:
-        """Return the labelled covariance of the table's quantities; its diagonal is `se`²."""
+        """Return the quantities' labelled covariance, with `se` squared on its diagonal."""
 
     @abstractmethod
     def derive(self, functions: Functions) -> Result:

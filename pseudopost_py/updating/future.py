@@ -74,7 +74,7 @@ class FutureValidation(Reportable):
 
     @property
     def se(self) -> float:
-        """Overlapping forecasts share rows, so their autocovariances count too."""
+        """The SE of `elpd`. Overlapping forecasts share rows, so their autocovariances count."""
         centred = self.pointwise.elpd.to_numpy() - self.pointwise.elpd.mean()
         count = len(centred)
         if count <= self.ahead:

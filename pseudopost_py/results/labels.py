@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pseudopost_py.errors import InputError, listing, option
+from pseudopost_py.model.labelled import FamilyLabels
 from pseudopost_py.numerics.arrays import Ints
 from pseudopost_py.stan.names import Names, indices_of, is_pattern, matching, variable_of
 
@@ -33,12 +34,15 @@ class Labels:
         The variables and elements that the user labelled, with the shape that those labels have.
     coords
         Those of the user's labels that run along an axis, in the form of `Draws.coords`.
+    of_a_family
+        Whether they are `FamilyLabels`, whose lists do not concern a scalar.
     """
 
     shown: Mapping[str, str] = field(default_factory=dict)
     readable: Mapping[str, str] = field(default_factory=dict)
     shapes: Mapping[str, tuple[int, ...] | None] = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
+    of_a_family: bool = False
 
     @classmethod
     def given(cls, labels: LabelsLike) -> Labels:
@@ -69,7 +73,7 @@ class Labels:
                 for at, text in np.ndenumerate(texts)
             }
             coords |= {name: {f"{name}_dim_0": texts}} if texts.ndim == 1 else {}
-        return cls(shown, {}, shapes, coords)
+        return cls(shown, {}, shapes, coords, isinstance(labels, FamilyLabels))
 
     @classmethod
     def of_table(cls, table: pd.DataFrame) -> Labels:
@@ -103,7 +107,7 @@ class Labels:
             actual = names.shape(name) if name in names.variables else ()
             if shape is None and name not in names.variables and name not in names.position:
                 raise InputError(f"In {option('labels')}, name all of a variable, or one element.")
-            if shape is not None and shape != actual:
+            if shape not in (None, actual) and (actual or not self.of_a_family):
                 raise InputError(
                     f"`{name}` has {_size(actual)}, but {option('labels')} gives it labels for "
                     f"{_size(shape)}.",

@@ -10,7 +10,7 @@ from fits import PROGRAMS, fitted, model
 from numpy.testing import assert_allclose
 
 import pseudopost_py as pp
-from pseudopost_py.model.labelled import LabelledData, labels_in
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.stan.source import as_source
 
 LABELS = {"b": ["age", "dose"], "sigma": "residual sd"}
@@ -203,13 +203,12 @@ def test_labels_of_a_cut_and_its_relatives(tmp_path):
 
 
 def test_the_labels_of_data_are_for_people_and_for_bundled_programs_alone():
-    items = list(pp.bundled_data("ptsd"))
-    data = LabelledData(pp.ising_data(pp.bundled_data("ptsd").to_numpy()), {"alpha": items})
+    data = pp.ising_data(pp.bundled_data("ptsd"))
     case = fitted("ising", data | {"use_priors": 1})
     result = case.post().adjust(["alpha[numbing]", "beta"])
     assert list(result.table["param"]) == ["alpha[5]", "beta"]
     assert result.table.attrs["labels"] == {"alpha[5]": "alpha[numbing]"}
     assert list(result.summary("alpha[numbing]")["param"]) == ["alpha[5]"]
     assert case.adjust("alpha[1]", labels=data.labels).index.tolist() == ["alpha[intrusion]"]
-    assert labels_in(data, as_source(pp.bundled_path("ising"))) == {"alpha": items}
+    assert labels_in(data, as_source(pp.bundled_path("ising"))) == data.labels
     assert labels_in(data, as_source(PROGRAMS / "glm.stan")) == {}

@@ -9,7 +9,7 @@ import numpy as np
 from pseudopost_py.adjust import mapping
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.estimators import Estimators, Spread
-from pseudopost_py.adjust.flags import NOT_POSITIVE, UNDETERMINED, Floor, Guard
+from pseudopost_py.adjust.flags import HEAVY_TAILED, NOT_POSITIVE, UNDETERMINED, Floor, Guard
 from pseudopost_py.adjust.intervals import critical, quantile_interval, t_probability, wald_interval
 from pseudopost_py.adjust.mapping import Mapped, Moved
 from pseudopost_py.adjust.methods import IJ, Method
@@ -125,7 +125,7 @@ class Adjustment:
             for stretch in limits.STRETCHES:
                 with np.errstate(over="ignore"):
                     values = np.where(
-                        self.scale.fixed, rows.draws, self.scale.values(stretch * centred)
+                        self.scale.fixed, rows.draws, self.scale.stretched(centred, stretch)
                     )
                 own = self.quantities.elsewhere.get((method, stretch), values)
                 found[method, stretch] = np.where(np.isnan(own), values, own)
@@ -171,7 +171,9 @@ class Adjustment:
             self._error(method, found, mapped, (factor != own) | self.scale.fixed),
             flags.tolist(),
             df,
-            self._quantile_interval(method, moved, mapped, reach, flags == UNDETERMINED),
+            self._quantile_interval(
+                method, moved, mapped, reach, np.isin(flags, ("", UNDETERMINED, HEAVY_TAILED))
+            ),
             wald_interval(est, se, reach, quantities.limits),
             np.where(np.isfinite(guard.support) & ~quantities.constant, guard.support + 1, np.nan),
             mapped.alone,
@@ -210,7 +212,7 @@ class Adjustment:
         return est, df
 
     def _quantile_interval(
-        self, method: Method, moved: Moved | None, mapped: Mapped, reach: Floats, doubtful: Bools
+        self, method: Method, moved: Moved | None, mapped: Mapped, reach: Floats, smooth: Bools
     ) -> Floats:
         def further(stretch: float) -> Floats | None:
             return None if moved is None else self._recomputed(method, moved.z, stretch)
@@ -219,7 +221,7 @@ class Adjustment:
         ends = quantile_interval(mapped, self.scale, reach, level, further)
         if moved and moved.recomputed is not None:
             # Where the delta method fails, as for a square near zero, take in the recomputed draws.
-            curved = doubtful & ~self.projection.covered
+            curved = smooth & mapped.alone & ~self.projection.covered
             lo, hi = central_interval(moved.recomputed[:, curved], level)
             ends[:, curved] = np.fmin(ends[0, curved], lo), np.fmax(ends[1, curved], hi)
         return ends

@@ -16,6 +16,7 @@ from pseudopost_py.findings import Finding, concerning, note, warn, warning
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.progress import showing_progress
 from pseudopost_py.results import Options
+from pseudopost_py.results.labels import own_coordinate
 from pseudopost_py.results.result import table_attributes
 
 
@@ -103,6 +104,11 @@ def _same_units(name: str, fit: Fit, first_name: str, first: Fit) -> list[Findin
             f"{both} have different units ({first.log_lik.units} and {fit.log_lik.units}). Fit "
             "both to the same rows, dropping any that either model cannot use."
         )
+    if (ids := _ids(fit)) and (others := _ids(first)) and ids != others:
+        raise InputError(
+            f"The log-likelihoods of {both} have different coordinates. Select the same "
+            "observations from both, in the same order."
+        )
     if not (fit.program and first.program):
         text = f"Without both programs, it is not checked that {both} are of the same data."
         return [note("same_units", text, "Both `log_lik`s must keep their constants.")]
@@ -124,6 +130,12 @@ def _same_units(name: str, fit: Fit, first_name: str, first: Fit) -> list[Findin
         f"and the other {listing(ours) or 'none'}."
     )
     return [warning("other_outcomes", text, "The comparison holds only if they do.")]
+
+
+def _ids(fit: Fit) -> list[list[str]]:
+    """Return what a fit from ArviZ calls its units, if it has names for them."""
+    axes = fit.draws.coords.get(fit.name_lli or "", {}).values()
+    return list(filter(None, map(own_coordinate, axes)))
 
 
 def _outcomes(fit: Fit) -> dict[str, Floats]:

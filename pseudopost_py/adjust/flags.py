@@ -26,6 +26,7 @@ RANDOM_EFFECT = "random effect: informed by few units"
 PRIOR = "decided mostly by the prior"
 FEW_UNITS = "informed by few units"
 UNDETERMINED = "not determined by log_lik: random, or decided by the prior"
+HEAVY_TAILED = "heavy tails: report the interval, not the mean or SE"
 NOT_POSITIVE = "variance estimate not positive"
 
 
@@ -66,6 +67,7 @@ class Guard:
             (self.unreliable, ROUGH),
             (undetermined & self._grouped, f"{RANDOM_EFFECT}, or not determined by log_lik"),
             (self._on_few_units(found, scale.variance), FEW_UNITS),
+            (scale.heavy_tailed & ~covered, HEAVY_TAILED),
             (undetermined, UNDETERMINED),
             (found.plain <= limits.CANCELLED * found.unclustered, NOT_POSITIVE),
         ]
@@ -112,12 +114,15 @@ class Guard:
         return moved & (self.default.design.kind != "units")
 
     def floor(self, flags: NDArray[np.object_]) -> Floor:
-        """Return the posterior sd for flagged rows, or for those on few units a borrowed SE."""
+        """Return the posterior sd for flagged rows, or a borrowed SE where theirs says nothing."""
         factor, df = (flags != "").astype(float), np.full(len(flags), np.inf)
         if (few := flags == FEW_UNITS).any():
             factor[few], df[few] = self._largest_design_effect
             # Pieces that merely agree may still vary more than the others, and have their own df.
             df = np.where(few & ~self._is_decided, np.minimum(df, self.support), df)
+        if (wild := flags == HEAVY_TAILED).any():
+            largest, df[wild] = self._largest_design_effect
+            factor[wild] = max(1, largest)
         return Floor(factor, df)
 
     @cached_property

@@ -40,7 +40,7 @@ def quantile_interval(
     ends = central_interval(mapped.values, np.where(taken == normal, level, _level(taken)))
     stretch = np.where(scale.fixed, 1, reach / taken)
     if (stretch != 1).any():
-        stretched = scale.values(stretch * (to_unbounded(ends, scale.bounds) - scale.centre))
+        stretched = scale.stretched(to_unbounded(ends, scale.bounds) - scale.centre, stretch)
         ends = np.where(stretch == 1, ends, stretched)
     beyond = mapped.bent & (stretch > 1) & ~mapped.alone
     for factor in limits.STRETCHES:

@@ -23,7 +23,11 @@ from pseudopost_py.numerics.regression import standardised
 
 
 class Unbounded:
-    """Quantities on a log or logit scale if they have bounds. Those `fixed` cannot be scaled."""
+    """Quantities on a log or logit scale if they have bounds. Those `fixed` cannot be scaled.
+
+    A quantity is scaled about its mean plus `pivot`. That is 0 unless it is `heavy_tailed`, when
+    the mean may lie outside the bulk of the draws, and the median takes its place.
+    """
 
     def __init__(self, quantities: Quantities) -> None:
         self.quantities = quantities
@@ -33,6 +37,14 @@ class Unbounded:
         self.centre = unbounded.mean(axis=0)
         self.centred = (unbounded - self.centre) * ~quantities.constant
         self.variance = np.where(quantities.constant, 1, self.centred.var(axis=0, ddof=1))
+        usual = np.abs(self.centred).mean(axis=0)
+        self.heavy_tailed = (usual < limits.HEAVY_TAILS * np.sqrt(self.variance)) & ~self.fixed
+        self.pivot = np.zeros_like(self.centre)
+        self.pivot[self.heavy_tailed] = np.median(self.centred[:, self.heavy_tailed], axis=0)
+
+    def stretched(self, centred: Floats, factor: Floats | float) -> Floats:
+        """Return the values that lie `factor` times as far from the middle as `centred` do."""
+        return self.values(factor * centred + (1 - factor) * self.pivot)
 
     def derivatives(self, fit: Fit) -> Floats:
         """Return the (d, k) derivatives in the fit's frame, at the mean draw."""
@@ -98,7 +110,8 @@ class Mapped(NamedTuple):
 
 def scaled_alone(scale: Unbounded, factor: Floats) -> Mapped:
     centred = scale.centred * np.where(scale.fixed, 1, factor)
-    values = np.where(scale.fixed | (factor == 1), scale.quantities.values, scale.values(centred))
+    stretched = scale.stretched(scale.centred, np.where(scale.fixed, 1, factor))
+    values = np.where(scale.fixed | (factor == 1), scale.quantities.values, stretched)
     return Mapped(values, centred, np.ones_like(scale.fixed), scale.fixed)
 
 

@@ -173,9 +173,10 @@ class AdjustedPosterior(Result):
     def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:
         label, columns = self.label(method), self._columns(params)
         rows, bounds = self._chosen(label)[1], self._adjustment.scale.bounds[:, columns]
-        draws = None if label.endswith(".wald") else rows.draws[:, columns]
         table = self.table[self.table["method"] == label].iloc[columns]
-        return table, Sampled(draws, rows.widening[columns], bounds)
+        return table, Sampled(
+            rows.draws[:, columns], rows.widening[columns], bounds, label.endswith(".wald")
+        )
 
     def as_draws(self, method: str | None = None) -> Draws:
         names, fitted = self._adjustment.quantities.names, self._adjustment.fit.draws

@@ -31,6 +31,9 @@ ROUNDING_LEFT, NONLINEAR = 1e-8, 0.1
 # A recomputed quantity has moved if its median has by this many sds, which is more than skewness
 # explains. Its spread may differ from its own influence's by the factor that curvature can.
 MOVED, OTHER_SPREAD = 0.25, 1.5
+# The mean absolute deviation is 0.8 sd for a normal and 0.64 for t on 3 df. Below this, a few
+# outlying draws decide the mean and the sd, as for a ratio whose denominator may be zero.
+HEAVY_TAILS = 0.5
 # The joint map may miss a quantity's own SE by the first factor unnoticed. Beyond that its interval
 # is widened, and beyond the second its draws are rescaled, at the cost of any linear constraint.
 SAME_SE, OTHER_SE = 1.01, 1.1

@@ -1,5 +1,6 @@
 """The files that a command reads, and the dependence design that its options describe."""
 
+import json
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +20,7 @@ from pseudopost_py.draws.ids import read_ids, read_numbers
 from pseudopost_py.draws.paths import find_chains
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.stan.data import as_data
+from pseudopost_py.stan.spreadsheet import read_lines
 lazy from pseudopost_py.draws.from_files import from_files
 
 _DESIGNS = {
@@ -78,7 +80,7 @@ class Inputs:
         for each in self.args.labels or ():
             name, is_typed, text = each.partition("=")
             if not is_typed or Path(each).is_file():
-                labels |= as_data(self.add(each, "labels"))
+                labels |= _labels_in(self.add(each, "labels"))
             elif "," in text and "[" not in name:
                 labels[name] = [part.strip() for part in text.split(",")]
             else:
@@ -157,6 +159,13 @@ class Inputs:
         if not path:
             return self.values(source)
         return read_numbers(self.add(path, "design"), pattern)
+
+
+def _labels_in(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads("".join(read_lines(file))))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The labels file {file} is not a JSON object: {error}.") from error
 
 
 def _split(source: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """`Labels`: what the quantities are called in a result, and the way back to Stan's names."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from pseudopost_py.stan.names import Names, indices_of, is_pattern, matching, va
 type LabelsLike = Mapping[str, Any] | Labels | None
 type Coords = Mapping[str, Mapping[str, Any]]
 
+_NUMBER = re.compile(r"-?\d+\.?\d*")
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -34,15 +37,15 @@ class Labels:
         The variables and elements that the user labelled, with the shape that those labels have.
     coords
         Those of the user's labels that run along an axis, in the form of `Draws.coords`.
-    of_a_family
-        Whether they are `FamilyLabels`, whose lists do not concern a scalar.
+    as_given
+        The user's own mapping.
     """
 
     shown: Mapping[str, str] = field(default_factory=dict)
     readable: Mapping[str, str] = field(default_factory=dict)
     shapes: Mapping[str, tuple[int, ...] | None] = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
-    of_a_family: bool = False
+    as_given: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def given(cls, labels: LabelsLike) -> Labels:
@@ -73,7 +76,7 @@ class Labels:
                 for at, text in np.ndenumerate(texts)
             }
             coords |= {name: {f"{name}_dim_0": texts}} if texts.ndim == 1 else {}
-        return cls(shown, {}, shapes, coords, isinstance(labels, FamilyLabels))
+        return cls(shown, {}, shapes, coords, labels)
 
     @classmethod
     def of_table(cls, table: pd.DataFrame) -> Labels:
@@ -84,40 +87,57 @@ class Labels:
 
     def with_defaults(self, coords: Coords, suggested: Mapping[str, Any]) -> Labels:
         """Add a fit's ArviZ coordinates, and the labels that the data suggest."""
-        shown: dict[str, str] = {}
-        for name, dims in coords.items():
-            if not name.startswith("log_lik") and self.shapes.get(name) is None:
-                axes = [_coordinate(values) for values in dims.values()]
-                if any(axis is not None for axis in axes):
-                    sizes = map(len, dims.values())
-                    filled = [a or range(1, n + 1) for a, n in zip(axes, sizes, strict=True)]
-                    shown |= _along(name, filled)
-        shown |= self.shown
+        own = Labels(
+            {k: v for name, dims in coords.items() for k, v in _of_axes(name, dims).items()}
+        )
+        # The user names an element as the fit's own table would, and an axis by its dimension.
+        pairs = ((own._key(str(key), coords), label) for key, label in self.as_given.items())
+        given = Labels.given({key: _by_dims(key, label, coords) for key, label in pairs})
+        shown = {**own.shown, **given.shown}
         readable = {k: v for k, v in Labels.given(suggested).shown.items() if k not in shown}
-        return replace(self, shown=shown, readable={**readable, **self.readable})
+        return replace(given, shown=shown, readable=readable, as_given=self.as_given)
+
+    def _key(self, key: str, variables: Collection[str]) -> str:
+        return (
+            key
+            if is_pattern(key) and key not in self._by_label
+            else self.resolve(key, variables)[0]
+        )
 
     def check(self, names: Names) -> None:
         """Refuse labels for what is not among `names`, too many or too few, and equal ones."""
         for name, shape in self.shapes.items():
-            try:
-                if is_pattern(name) or not len(names.select(name)):
+            if name not in names.variables and name not in names.position:
+                try:
+                    names.select(name)
                     raise InputError(f"{name!r} is not the name of one variable or element.")
-            except InputError as error:
-                raise InputError(f"In {option('labels')}: {error}") from None
-            actual = names.shape(name) if name in names.variables else ()
-            if shape is None and name not in names.variables and name not in names.position:
-                raise InputError(f"In {option('labels')}, name all of a variable, or one element.")
-            if shape not in (None, actual) and (actual or not self.of_a_family):
-                raise InputError(
-                    f"`{name}` has {_size(actual)}, but {option('labels')} gives it labels for "
-                    f"{_size(shape)}.",
-                    'Label each axis, as in {"row": [...], "column": [...]}.' * (len(actual) > 1),
-                )
-        if self.shapes and (
-            twice := [n for n, count in Counter(self.of(names)).items() if count > 1]
-        ):
+                except InputError as error:
+                    raise InputError(f"In {option('labels')}: {error}") from None
+            if shape is not None:
+                self._check_elements(name, shape, names)
+        counts = Counter(self.of(names) if self.shapes else ())
+        if twice := [name for name, count in counts.items() if count > 1]:
             raise InputError(
                 f"With these {option('labels')}, two rows are called {listing(twice)}."
+            )
+
+    def _check_elements(self, name: str, shape: tuple[int, ...], names: Names) -> None:
+        actual = names.shape(name) if name in names.variables else ()
+        if not actual and isinstance(self.as_given, FamilyLabels):
+            return
+        if shape != actual:
+            raise InputError(
+                f"`{name}` has {_size(actual)}, but {option('labels')} gives it labels for "
+                f"{_size(shape)}.",
+                'Label each axis, as in {"row": [...], "column": [...]}.' * (len(actual) > 1),
+            )
+        elements = names.take(names.variables[name])
+        if not all(
+            index.isdecimal() and int(index) for each in elements for index in indices_of(each)
+        ):
+            raise InputError(
+                f"The elements of `{name}` are not numbered from 1, so a list cannot label them.",
+                f"Name each one in {option('labels')}, as {listing(elements, 3)}.",
             )
 
     def of(self, names: Iterable[str]) -> Names:
@@ -170,23 +190,46 @@ class Labels:
             labelled = [known[label] for label in matching(given, known)]
             # A pattern of Stan's elements, or of nothing, is left for `Names.select`.
             left = not whole and (not labelled or matching(given, labelled))
+            if left and not labelled:
+                self._refuse_positions(given, matching(given, self.shown))
             yield from [given] if left else whole
             yield from (name for name in labelled if variable_of(name) in variables)
         elif known.get(stem) in variables:
             yield known[stem] + given.removeprefix(stem)
-        elif _is_numbered(self.shown.get(given.replace(" ", ""), "")):
-            own = (label for label in known if variable_of(label) == stem)
-            raise InputError(f"Unknown element {given!r}. Choose from: {listing(own)}.")
         else:
+            self._refuse_positions(given, [given.replace(" ", "")])
             yield given
 
+    def _refuse_positions(self, given: str, meant: Iterable[str]) -> None:
+        """Where labels are numbers, such as years or doses, a position would pass for one."""
+        for name in meant:
+            pairs = zip(indices_of(name), indices_of(self.shown.get(name, "")), strict=False)
+            if any(at != label and _NUMBER.fullmatch(label) for at, label in pairs):
+                own = (each for each in self._by_label if variable_of(each) == variable_of(name))
+                raise InputError(f"Unknown element {given!r}. Choose from: {listing(own)}.")
 
-def _is_numbered(label: str) -> bool:
-    """Where labels are numbers, such as years, a position in their place would mislead."""
-    return bool(indices := indices_of(label)) and all(map(str.isdecimal, indices))
+
+def _of_axes(name: str, dims: Mapping[str, Any]) -> dict[str, str]:
+    """Return the labels that ArviZ coordinates give to a variable's elements."""
+    axes = [] if name.startswith("log_lik") else list(map(own_coordinate, dims.values()))
+    if not any(axes):
+        return {}
+    sizes = map(len, dims.values())
+    return _along(name, [axis or range(1, n + 1) for axis, n in zip(axes, sizes, strict=True)])
 
 
-def _coordinate(values: Any) -> list[str] | None:
+def _by_dims(name: str, label: Any, coords: Coords) -> Any:
+    """Put labels that name a fit's own dimensions in the order of those. The rest keep theirs."""
+    dims = coords.get(name, {})
+    if not isinstance(label, Mapping) or dims.keys().isdisjoint(label):
+        return label
+    if other := [dim for dim in label if dim not in dims]:
+        raise InputError(f"`{name}` has the dimensions {listing(dims)}, and not {listing(other)}.")
+    kept = {dim: own_coordinate(axis) or range(1, len(axis) + 1) for dim, axis in dims.items()}
+    return {**kept, **label}
+
+
+def own_coordinate(values: Any) -> list[str] | None:
     """Return an axis's labels; None if they repeat, or are the 0, 1, ... that ArviZ makes up."""
     index = pd.Index(values, tupleize_cols=False)
     if index.has_duplicates or (

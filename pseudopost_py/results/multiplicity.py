@@ -21,6 +21,8 @@ _ANCHORS = 0.05, 0.5, 0.95  # The quantiles that a skewed quantity's lognormal p
 # The log of the ratio of an interval's two arms, beyond which draws count as skewed. It is about
 # five times what Monte Carlo error gives normal draws, and amounts to a skewness of 0.4.
 _SKEWED = 0.2
+# Draws contradict a tail area by so many Monte Carlo errors, with NUTS's usual autocorrelation.
+_CONTRADICTED, _CORRELATION_TIME = 3, 2
 _SIMULATIONS = 50_000  # leave a simultaneous p-value of 0.05 with an error of 0.001.
 _VALUES_AT_ONCE = 1 << 22
 
@@ -31,16 +33,19 @@ class Sampled(NamedTuple):
     Attributes
     ----------
     draws
-        (draws, k), or None if the intervals are symmetric whatever the draws' shape.
+        (draws, k).
     widening
         How much the SE behind each interval exceeds that of the draws.
     bounds
         (2, k), infinite where none is known.
+    symmetric
+        Whether the intervals are symmetric, whatever the draws' shape.
     """
 
-    draws: Floats | None
+    draws: Floats
     widening: Floats
     bounds: Floats
+    symmetric: bool = False
 
 
 def statistics(est: Floats, se: Floats, null: Floats, sampled: Sampled) -> Floats:
@@ -49,7 +54,7 @@ def statistics(est: Floats, se: Floats, null: Floats, sampled: Sampled) -> Float
     Without that, an odds ratio's test of 1 would disagree with its interval, and with its log's.
     """
     found = (est - null) / np.where(se > 0, se, np.inf)
-    if sampled.draws is not None:
+    if not sampled.symmetric:
         low, middle, high = np.quantile(sampled.draws, _ANCHORS, axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             skew = np.log((high - middle) / (middle - low))
@@ -64,13 +69,22 @@ def statistics(est: Floats, se: Floats, null: Floats, sampled: Sampled) -> Float
             shrunk = np.maximum(1 + slope * (near - middle), np.exp(-np.abs(skew) * _last(sampled)))
             z = special.ndtri(_ANCHORS[-1]) * np.log(shrunk) / skew + (null - near) / se
         found = np.where(np.isfinite(z) & (np.abs(skew) > _SKEWED), -z, found)
+        found = _unless_contradicted(found, sampled.draws, null)
     widened: Floats = found / sampled.widening
     return widened
 
 
+def _unless_contradicted(z: Floats, draws: Floats, null: Floats) -> Floats:
+    """Take the draws' own tail area where it rules out that of z, as for a ratio or two modes."""
+    below, effective = (draws < null).mean(axis=0), len(draws) / _CORRELATION_TIME
+    # The arcsine of a proportion's root has the sd 1 / (2 √n), even in the tails.
+    gap = np.arcsin(np.sqrt(below)) - np.arcsin(np.sqrt(special.ndtr(-z)))
+    seen = -special.ndtri(np.clip(below, 0.5 / len(draws), 1 - 0.5 / len(draws)))
+    return np.where(2 * np.sqrt(effective) * np.abs(gap) > _CONTRADICTED, seen, z)
+
+
 def _last(sampled: Sampled) -> float:
     """The normal score of the most extreme draw, over that of the outer anchors."""
-    assert sampled.draws is not None
     return float(special.ndtri(1 / (len(sampled.draws) + 1)) / special.ndtri(_ANCHORS[0]))
 
 

@@ -212,7 +212,7 @@ class Result(Reportable):
 
     def tests(
         self,
-        null: ArrayLike = 0,
+        null: ArrayLike | Mapping[str, float] = 0,
         multiplicity: str = "holm",
         *,
         params: Params = None,
@@ -224,7 +224,7 @@ class Result(Reportable):
         Parameters
         ----------
         null
-            One value, or one for each quantity.
+            One value, or one for each quantity: in their order, or by name.
         multiplicity : {"holm", "fdr", "simultaneous", "none"}
             `"holm"` controls the chance of any false rejection, and `"simultaneous"` does so with
             the quantities' correlations. `"fdr"` controls the share of rejections that are false.
@@ -253,7 +253,19 @@ class Result(Reportable):
             return self._covariance(params, method)
 
         level = round(1 - self.ci_level, 12) if alpha is None else alpha
-        return table_of_tests(rows, sampled, covariance, null, multiplicity, level, self.seed)
+        return table_of_tests(
+            rows, sampled, covariance, self._in_order(null, rows), multiplicity, level, self.seed
+        )
+
+    def _in_order(self, null: Any, rows: pd.DataFrame) -> Any:
+        """Match null values that are given by name to the rows."""
+        is_named = isinstance(null, pd.Series) and null.index.dtype.kind != "i"
+        if not (is_named or isinstance(null, Mapping)):
+            return null
+        values = {column: x for name, x in null.items() for column in self.columns_for(str(name))}
+        if missing := [name for name in rows["param"] if name not in values]:
+            raise InputError(f"`null` has no value for {listing(missing)}. Narrow `params`.")
+        return [values[name] for name in rows["param"]]
 
     @abstractmethod
     def _to_test(self, params: Params, method: str | None) -> tuple[pd.DataFrame, Sampled]:

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from pseudopost_py.errors import InputError, check_choice
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import correlation
+from pseudopost_py.numerics.regression import are_whole_numbers
 from pseudopost_py.results.multiplicity import CONTROLS, Sampled, adjusted_p, statistics, two_sided
 
-CONSTANT, ON_A_BOUND = "constant", "null is on or past its bound"
+CONSTANT, DISCRETE, ON_A_BOUND = "constant", "discrete", "null is on or past its bound"
 
 
 def table_of_tests(
@@ -29,8 +30,13 @@ def table_of_tests(
         raise InputError(f"`alpha` must lie strictly between 0 and 1, like 0.05; got {alpha}.")
     est, se, df = rows[["est", "se", "df"]].to_numpy().T
     nulls, (lower, upper) = _nulls(null, len(rows)), sampled.bounds
-    reasons = [rows["flag"] != "", ~(se > 0), (nulls <= lower) | (nulls >= upper)]
-    flags = np.select(reasons, [rows["flag"].to_numpy(str), CONSTANT, ON_A_BOUND], "")
+    reasons = [
+        rows["flag"] != "",
+        ~(se > 0),
+        are_whole_numbers(sampled.draws),
+        (nulls <= lower) | (nulls >= upper),
+    ]
+    flags = np.select(reasons, [rows["flag"].to_numpy(str), CONSTANT, DISCRETE, ON_A_BOUND], "")
     tested, family = flags == "", rows["param"][flags == ""]
     statistic = np.where(tested, statistics(est, se, nulls, sampled), np.nan)
     p, adjusted = two_sided(statistic, df), np.full(len(rows), np.nan)

@@ -36,6 +36,10 @@ _FLAGS = {
     "random effect": f"Its uncertainty comes from within its own group. {_KEPT}",
     "decided mostly by the prior": f"The data say little about it. {_KEPT}",
     "not determined by": f"The log-likelihood does not account for its draws. {_KEPT}",
+    "heavy tails": (
+        "A few draws decide its mean and SE, as for a ratio whose denominator may be zero. The "
+        "interval was widened at least as much as the parameters' intervals."
+    ),
     "variance estimate not": f"The units' contributions cancel under this design. {_KEPT}",
     "null is on or past": "A two-sided test does not apply there.",
 }

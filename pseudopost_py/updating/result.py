@@ -172,8 +172,11 @@ def with_lp(
 
 def for_program(options: Options, program: Program, coords: Coords, data: object) -> Options:
     """Return the options with `params` in Stan's names, once the labels are known to fit."""
+    options = options.in_stan_names(
+        program.names.variables, coords, labels_in(data, program.source)
+    )
     options.naming.check(program.names)
-    return options.in_stan_names(program.names.variables, coords, labels_in(data, program.source))
+    return options
 
 
 def draws_wanted(options: Options, default: int) -> int:

@@ -212,3 +212,47 @@ def test_the_labels_of_data_are_for_people_and_for_bundled_programs_alone():
     assert case.adjust("alpha[1]", labels=data.labels).index.tolist() == ["alpha[intrusion]"]
     assert labels_in(data, as_source(pp.bundled_path("ising"))) == data.labels
     assert labels_in(data, as_source(PROGRAMS / "glm.stan")) == {}
+
+
+@pytest.mark.parametrize(
+    ("coords", "params"),
+    [({"trt": [0.5, 1.0]}, "b[2]"), ({"site": [2, 3]}, "b_m[1,1]"), ({"site": [2, 3]}, "b_m[1,*]")],
+)
+def test_a_position_is_refused_on_any_axis_of_numbers(coords, params):
+    with pytest.raises(pp.InputError, match="Unknown element"):
+        pp.adjust_pseudo_posterior(tree(**coords), params)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({"b[2]": "two"}, {"two": 1, "b[3]": 2}),
+        ({"b_m[Bergen,1]": "x"}, {"x": 21}),
+        ({"b_m": {"b_m_dim_1": ["p", "q"], "site": ["O", "B"]}}, {"b_m[O,q]": 12}),
+        ({"b_m": {"b_m_dim_1": ["p", "q"]}}, {"b_m[Bergen,p]": 21}),
+    ],
+)
+def test_labels_go_by_the_coordinates_and_dimensions(labels, expected):
+    table = pp.adjust_pseudo_posterior(tree(trt=[2, 3]), labels=labels)
+    assert means(table).items() >= expected.items()
+
+
+def test_names_that_are_not_stans():
+    found = arrays()
+    frame = pd.DataFrame(
+        {"b[0]": found["b"][:, 0], "b[1]": found["b"][:, 1], "x ** 2": found["sigma"]}
+    )
+    post = pp.PseudoPosterior(frame, log_lik=found["log_lik"])
+    table = post.adjust(labels={"b[0]": "first", "x ** 2": "square"}).table
+    assert means(table) == {"first": 1, "b[1]": 2, "square": 3}
+    with pytest.raises(pp.InputError, match="not numbered from 1"):
+        post.adjust(labels={"b": ["x", "y"]})
+
+
+def test_compare_refuses_observations_in_another_order():
+    ids = np.arange(ROWS) + 100
+    fits = [tree(), tree()]
+    for fit, order in zip(fits, (ids, ids[::-1]), strict=True):
+        fit["log_likelihood"] = fit["log_likelihood"].to_dataset().assign_coords(y_dim_0=order)
+    with pytest.raises(pp.InputError, match="different coordinates"):
+        pp.compare(dict(zip("ab", map(pp.PseudoPosterior, fits), strict=True)))

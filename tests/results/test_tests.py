@@ -1,6 +1,7 @@
 """`Result.tests` against statsmodels, closed forms and its own intervals."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from fits import fitted, heteroskedastic, ols
 from numpy.testing import assert_allclose
@@ -125,3 +126,26 @@ def test_a_seed_fixes_simultaneous_p_values():
 def test_mistakes(case, options, message):
     with pytest.raises(pp.InputError, match=message):
         case[2].adjust().tests(**options)
+
+
+def test_null_values_by_name(case):
+    result = case[2].adjust()
+    named = pd.Series(NULL, result.table["param"])[::-1]
+    assert (
+        list(result.tests(named)["null"]) == list(result.tests(dict(named))["null"]) == list(NULL)
+    )
+    with pytest.raises(pp.InputError, match=r"no value for b\[2\]"):
+        result.tests({"b[1]": 0})
+
+
+def test_odd_shapes_are_tested_by_their_draws_or_not_at_all():
+    case = {"model": pp.bundled_model("hpv"), "data": pp.hpv_data(), "suspect": "ncases"}
+    odd = pp.cut_posterior(**case, draws=2000).derive(
+        {
+            "ratio": lambda d: 1 / (d["eta[2]"] - d["eta[2]"].quantile(0.045)),
+            "event": lambda d: d["eta[2]"] > 11,
+        }
+    )
+    table = odd.tests()
+    assert table["p_value"][0] == pytest.approx(0.09, abs=0.002)
+    assert list(table["flag"]) == ["", "discrete"]

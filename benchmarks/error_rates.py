@@ -59,7 +59,7 @@ def one_data_set(clusters, size, rng):
 
 
 if __name__ == "__main__":
-    count, rng = int(sys.argv[1]) if sys.argv[1:] else 400, np.random.default_rng(1)
+    count, rng = int(sys.argv[1]) if sys.argv[1:] else 300, np.random.default_rng(1)
     warnings.simplefilter("ignore", pp.PseudopostWarning)
     print(
         f"Percent of {count} data sets with any of {SLOPES + 1} true nulls rejected at {ALPHA:.0%}"

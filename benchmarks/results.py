@@ -16,7 +16,7 @@ from timing import timed
 
 import pseudopost_py as pp
 
-SIZES = {"small": (300, 8), "large": (5000, 300)}  # units, coefficients
+SIZES = {"small": (300, 8), "large": (3000, 150)}  # units, coefficients
 DRAWS = 2000
 
 

@@ -82,8 +82,8 @@ def notes_of(
         yield note("likelihood_factor", text)
     if (few := table["df"].to_numpy() < SMALL_DF).any():
         text = (
-            f"{listing(table['param'][few].unique(), 6)} have under {SMALL_DF} degrees of freedom, "
-            "so their intervals are wider than their `se` and their draws suggest."
+            f"With under {SMALL_DF} degrees of freedom, an interval is wider than its `se` and its "
+            f"draws suggest: {listing(table['param'][few].unique(), 6)}."
         )
         yield note("small_df", text, "Report `lo` and `hi`.")
     if adjustment.choices.dependence:

@@ -84,7 +84,7 @@ def _evidence_of(models: Mapping[str, PseudoPosterior]) -> dict[str, Evidence]:
                 f"The model {name!r} is a {type(post).__name__}. Pass `PseudoPosterior(fit)`, or "
                 "`PseudoPosterior(fit, model=..., data=...)`."
             )
-    return {str(name): post._groundwork.evidence for name, post in models.items()}
+    return {str(name): post.evidence for name, post in models.items()}
 
 
 def _first(evidence: Mapping[str, Evidence]) -> tuple[str, Fit]:

@@ -60,6 +60,7 @@ class PseudoPosterior:
         self._suggested = labels_in(data, self._fit.program.source) if self._fit.program else {}
         starts = {"opt": opt, "opt_map": opt_map, "init": init}
         self._groundwork = Groundwork(self._fit, lik_scale, starts)
+        self.evidence = self._groundwork.evidence  # What `compare` needs to know of the units.
 
     def adjust(
         self,

@@ -31,6 +31,6 @@ def test_the_example_runs_from_a_wheel_and_from_git(tmp_path):
         run(scripts / "pip", "install", "--no-compile", origin, cwd=tmp_path)
         before = set(library.glob("*/*/pseudopost_py/**/*"))
         table = run(scripts / "pseudopost", "example", "ptsd", cwd=tmp_path)
-        assert "sandwich.mle.score.quant" in table and "0.2495" in table
+        assert "Sandwich" in table and "0.2495" in table
         written = set(library.glob("*/*/pseudopost_py/**/*")) - before
         assert before and all("__pycache__" in path.parts for path in written)

@@ -172,7 +172,7 @@ class Adjustment:
             flags.tolist(),
             df,
             self._quantile_interval(
-                method, moved, mapped, reach, np.isin(flags, ("", UNDETERMINED, HEAVY_TAILED))
+                method, moved, mapped, reach, np.isin(flags, (UNDETERMINED, HEAVY_TAILED))
             ),
             wald_interval(est, se, reach, quantities.limits),
             np.where(np.isfinite(guard.support) & ~quantities.constant, guard.support + 1, np.nan),
@@ -212,7 +212,7 @@ class Adjustment:
         return est, df
 
     def _quantile_interval(
-        self, method: Method, moved: Moved | None, mapped: Mapped, reach: Floats, smooth: Bools
+        self, method: Method, moved: Moved | None, mapped: Mapped, reach: Floats, doubtful: Bools
     ) -> Floats:
         def further(stretch: float) -> Floats | None:
             return None if moved is None else self._recomputed(method, moved.z, stretch)
@@ -221,7 +221,7 @@ class Adjustment:
         ends = quantile_interval(mapped, self.scale, reach, level, further)
         if moved and moved.recomputed is not None:
             # Where the delta method fails, as for a square near zero, take in the recomputed draws.
-            curved = smooth & mapped.alone & ~self.projection.covered
+            curved = doubtful & ~self.projection.covered
             lo, hi = central_interval(moved.recomputed[:, curved], level)
             ends[:, curved] = np.fmin(ends[0, curved], lo), np.fmax(ends[1, curved], hi)
         return ends

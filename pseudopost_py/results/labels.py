@@ -201,11 +201,21 @@ class Labels:
             yield given
 
     def _refuse_positions(self, given: str, meant: Iterable[str]) -> None:
-        """Where labels are numbers, such as years or doses, a position would pass for one."""
+        """Where labels are numbers, such as years or doses, a position could pass for one.
+
+        It cannot if another axis has words for labels, and the number is not among its own axis's.
+        """
         for name in meant:
-            pairs = zip(indices_of(name), indices_of(self.shown.get(name, "")), strict=False)
-            if any(at != label and _NUMBER.fullmatch(label) for at, label in pairs):
-                own = (each for each in self._by_label if variable_of(each) == variable_of(name))
+            labels = indices_of(self.shown.get(name, ""))
+            pairs = enumerate(zip(indices_of(name), labels, strict=False))
+            moved = {k: at for k, (at, label) in pairs if at != label and _NUMBER.fullmatch(label)}
+            if not moved:
+                continue
+            own = [each for each in self._by_label if variable_of(each) == variable_of(name)]
+            is_taken = any(
+                indices_of(each)[k : k + 1] == [at] for each in own for k, at in moved.items()
+            )
+            if is_taken or all(map(_NUMBER.fullmatch, labels)):
                 raise InputError(f"Unknown element {given!r}. Choose from: {listing(own)}.")
 
 

@@ -256,3 +256,10 @@ def test_compare_refuses_observations_in_another_order():
         fit["log_likelihood"] = fit["log_likelihood"].to_dataset().assign_coords(y_dim_0=order)
     with pytest.raises(pp.InputError, match="different coordinates"):
         pp.compare(dict(zip("ab", map(pp.PseudoPosterior, fits), strict=True)))
+
+
+def test_a_position_that_is_also_a_coordinate_is_refused_beside_words():
+    fit = tree(site=[2, 3])
+    fit["posterior"] = fit["posterior"].to_dataset().assign_coords(b_m_dim_1=["p", "q"])
+    with pytest.raises(pp.InputError, match="Unknown element"):
+        pp.adjust_pseudo_posterior(fit, "b_m[2,1]")

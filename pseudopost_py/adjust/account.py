@@ -21,6 +21,7 @@ from pseudopost_py.errors import in_words, listing, option
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.numerics.convergence import ESS_PER_CHAIN, HIGH_RHAT
 from pseudopost_py.results import STAN, Account, Hash, hash_of, hash_of_blocks
+from pseudopost_py.results.stated import percent
 
 
 def warnings_of(adjustment: Adjustment, table: pd.DataFrame) -> Iterator[Finding]:
@@ -132,7 +133,7 @@ def account_of(
     fit, draws, level = (
         adjustment.fit,
         adjustment.fit.draws,
-        f"{100 * adjustment.choices.ci_level:g}%",
+        percent(adjustment.choices.ci_level),
     )
     sample = f"{len(draws)} draws"
     chains = f" in {len(draws.chain_lengths)} chains" * (len(draws.chain_lengths) > 1)

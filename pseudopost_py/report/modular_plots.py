@@ -15,6 +15,7 @@ from pseudopost_py.report.axes import LITERAL, interval_of, legend_above, one_na
 from pseudopost_py.report.plots import short
 from pseudopost_py.results import Posterior
 from pseudopost_py.results.readable import label_of
+from pseudopost_py.results.stated import percent
 
 _MOMENTS = {"mean": "mean", "var": "variance", "skew": "skewness"}
 MOST_BARS = 30  # As many as can be labelled.
@@ -124,7 +125,7 @@ def plot_conditional_ellipses(
     """
     outlines = propagation.ellipses(x, y, by, quantiles, level)
     ax = prepared(ax, x, y)
-    ax.set_title(f"{100 * level:g}% conditional ellipses")
+    ax.set_title(f"{percent(level)} conditional ellipses")
     across, up = (propagation.values[:, -1, single(propagation.names, name)] for name in (x, y))
     ax.scatter(across, up, s=5, color="0.8", linewidths=0, label="all draws")
     return _curves(ax, outlines, "x", "y")

@@ -27,7 +27,7 @@ from pseudopost_py.results.result import (
     check_covariance_size,
     evaluated,
 )
-from pseudopost_py.results.stated import record_of
+from pseudopost_py.results.stated import percent, record_of
 from pseudopost_py.stan.names import Names
 
 InheritedErrors = Callable[[Floats], tuple[Floats, Floats]]
@@ -152,7 +152,7 @@ class Posterior(Result):
 
     @property
     def account(self) -> Account:
-        count, level = len(self.sample), f"{100 * self.ci_level:g}%"
+        count, level = len(self.sample), percent(self.ci_level)
         summary = (
             f"The model was evaluated in {STAN}. We report the means, standard deviations and "
             f"{level} equal-tailed intervals of {count} draws."

@@ -3,8 +3,6 @@
 Each is timed as a function and as a command, in processor time, on a small and a large fit.
 """
 
-import subprocess
-import sys
 import tempfile
 import warnings
 from contextlib import chdir
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import timed
+from timing import command, timed
 
 import pseudopost_py as pp
 
@@ -27,12 +25,6 @@ def fit(X, y, rng):
     parts = {"b": b, "log_lik": -0.5 * (y - b @ X.T) ** 2}
     names = [f"{name}[{k + 1}]" for name, each in parts.items() for k in range(each.shape[1])]
     return pd.DataFrame(np.hstack(list(parts.values())), columns=names)
-
-
-def command(*words):
-    subprocess.run(
-        [sys.executable, "-m", "pseudopost_py", *words, "-q"], check=True, capture_output=True
-    )
 
 
 def measure(units, size):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -42,6 +44,12 @@ def timed(function, *arguments, repeats=1, **options):
         spent = np.subtract(os.times(), before)
         costs.append([spent[4], spent[:4].sum()])
     return result, np.min(costs, axis=0)
+
+
+def command(*words):
+    """Run `pseudopost` as a user would, in a new process."""
+    line = [sys.executable, "-m", "pseudopost_py", *words, "-q"]
+    subprocess.run(line, check=True, capture_output=True)
 
 
 class Refit:

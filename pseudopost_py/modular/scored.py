@@ -46,11 +46,11 @@ class Scored(ABC):
     def description(self) -> str: ...
 
     @abstractmethod
-    def at_draws(self, draws: Draws, part: slice) -> Floats:
-        """Return the (units, draws) log densities of a `part` of the units."""
+    def at_draws(self, draws: Draws, rows: Ints) -> Floats:
+        """Return the (units, rows) log densities at some `rows` of the draws."""
 
     @abstractmethod
-    def given(self, rows: Density, eta: Floats, part: slice) -> Floats:
+    def given(self, rows: Density, eta: Floats) -> Floats:
         """Return them as (units, draws of φ, draws of η)."""
 
 
@@ -66,11 +66,11 @@ class Entries(Scored):
     def description(self) -> str:
         return f"{self.size} entries of {listing(self.names.variables)}"
 
-    def at_draws(self, draws: Draws, part: slice) -> Floats:
-        return draws.values(self.names[part]).T
+    def at_draws(self, draws: Draws, rows: Ints) -> Floats:
+        return draws.values(self.names)[rows].T
 
-    def given(self, rows: Density, eta: Floats, part: slice) -> Floats:
-        columns = rows.program.names.select(self.names[part])
+    def given(self, rows: Density, eta: Floats) -> Floats:
+        columns = rows.program.names.select(self.names)
         return np.moveaxis(rows.constrain(eta, columns, np.random.default_rng(0)), 2, 0)
 
 
@@ -82,11 +82,11 @@ class OutcomeTerms(Scored):
     def description(self) -> str:
         return self.units.description
 
-    def at_draws(self, draws: Draws, part: slice) -> Floats:
-        return self.units.at(unconstrain_draws(self.units.program, draws), part).T
+    def at_draws(self, draws: Draws, rows: Ints) -> Floats:
+        return self.units.at(unconstrain_draws(self.units.program, draws)[rows]).T
 
-    def given(self, rows: Density, eta: Floats, part: slice) -> Floats:
-        return self.units.at(rows.whole(eta)[0], part).T.reshape(-1, *eta.shape[:2])
+    def given(self, rows: Density, eta: Floats) -> Floats:
+        return self.units.at(rows.whole(eta)[0]).T.reshape(-1, *eta.shape[:2])
 
 
 def computed(program: Program, name_lli: str | Sequence[str] | None) -> list[str]:

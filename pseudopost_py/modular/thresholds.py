@@ -96,7 +96,10 @@ OTHER_MODULE_ONE = (
 )
 # Leave-one-out takes these draws of φ, and of η at each. The outer ones carry most of the error.
 LOO_OUTER, LOO_INNER = 1000, 50
-LOO_VALUES = 1 << 23  # log densities at a time: 64 MB, of which smoothing makes several copies
+# With many units the draws are thinned to about this many log densities, but not below the fewest
+# draws of φ, or of the whole posterior. Those leave the total an error of a few tenths.
+LOO_VALUES, LOO_FEWEST_OUTER, LOO_FEWEST_DRAWS = 1 << 23, 200, 1000
+LOO_POOLED_EVERY = 10  # One φ in so many lends its weights of η to a Pareto k: 1000 at the least.
 
 # The conflict between the modules -----------------------------------------------------------------
 # The variance of a shift is at least this share of the cut's. A smaller one is the difference of

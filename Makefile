@@ -31,7 +31,7 @@ wheel-test: .venv/.dev
 
 benchmarks: .venv/.dev
 	$(BIN)/pseudopost install-cmdstan
-	set -e; for name in adjust ij_error reading scaling terms cut conflict updating update_errors results error_rates; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in adjust ij_error reading scaling terms cut conflict updating update_errors results commands error_rates; do $(BIN)/python benchmarks/$$name.py; done
 	set -e; for study in cost growth; do $(BIN)/python benchmarks/multilevel.py $$study; done
 
 $(BIN)/python:

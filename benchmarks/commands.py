@@ -20,6 +20,7 @@ from timing import command, timed
 import pseudopost_py as pp
 
 SIZES = {"small": 1, "large": 30}
+AUTOREGRESSION = {"prior_location": 0, "prior_scale": 2}
 
 
 class Case:
@@ -68,7 +69,10 @@ def two_modules(scale):
     case = Case("biased_normal", data | {"sigma_z": 1, "sigma_w": 1, "sigma_phi": 2})
     functions = {"cut": pp.cut_posterior, "conflict": pp.module_conflict}
     for name, function in (functions | {"path": pp.semi_modular_path}).items():
-        yield name, case.time(lambda f=function, **files: f(**files, suspect="w"), name, "--suspect=w")
+        yield (
+            name,
+            case.time(lambda f=function, **files: f(**files, suspect="w"), name, "--suspect=w"),
+        )
 
 
 def series(scale):
@@ -79,7 +83,10 @@ def series(scale):
     def forecasts(**files):
         pp.leave_future_out(**files, size="N", start=start)
 
-    yield "leave-future-out", case.time(forecasts, "leave-future-out", "--size=N", f"--start={start}")
+    yield (
+        "leave-future-out",
+        case.time(forecasts, "leave-future-out", "--size=N", f"--start={start}"),
+    )
 
 
 def missing_answers(scale):
@@ -93,9 +100,6 @@ def missing_answers(scale):
             pp.adjust_pseudo_posterior(name, **files)
 
         yield f"adjust {name} with gaps", case.time(adjusted, "adjust", name)
-
-
-AUTOREGRESSION = {"prior_location": 0, "prior_scale": 2}
 
 
 def measure(scale):

@@ -61,6 +61,11 @@ def warning(code: str, text: str, advice: str = "") -> Finding:
     return Finding(code, "warning", text, advice)
 
 
+def doubts(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the findings that are more than notes."""
+    return [each for each in findings if each.severity != "note"]
+
+
 def concerning(part: str, findings: Iterable[Finding]) -> list[Finding]:
     """Return findings as those of one `part` of a larger piece of work."""
     return [replace(f, where=f"{part}, {f.where}" if f.where else part) for f in findings]

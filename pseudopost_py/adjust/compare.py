@@ -146,7 +146,7 @@ def _outcomes(fit: Fit) -> dict[str, Floats]:
 
 def _magnitude(fit: Fit) -> float:
     """Terms taken from the model block hold this factor, and a `log_lik` does not."""
-    return float(fit.model.program.data.get("magnitude_adj", 1)) if fit.is_derived else 1.0
+    return fit.model.magnitude if fit.is_derived else 1.0
 
 
 def _doubts(name: str, evidence: Evidence, kernel: Kernel) -> Iterator[Finding]:

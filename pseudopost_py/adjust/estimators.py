@@ -17,10 +17,8 @@ from pseudopost_py.adjust.one_factor import by_one_factor, scaled_variances
 from pseudopost_py.adjust.refits import refitted_shifts
 from pseudopost_py.adjust.sandwich import Sandwich
 from pseudopost_py.errors import ComputationError, option
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Floats
 from pseudopost_py.numerics.maps import positive_part, quadratic_forms, with_variances
-
-_VALUES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -192,7 +190,7 @@ class Estimators:
         They follow from the method's estimate by (d, k) `loadings`. Without those, each has its
         own influence Cov(x, ℓ_i), which is valid for any quantity.
         """
-        step = max(32, _VALUES_AT_ONCE // self.fit.log_lik.units)
+        step = max(32, VALUES_AT_ONCE // self.fit.log_lik.units)
         parts = [
             self._spread(method, x[:, some], None if loadings is None else loadings[:, some])
             for some in (slice(at, at + step) for at in range(0, x.shape[1], step))

@@ -16,10 +16,8 @@ from pseudopost_py.draws.unconstrain import parameter_values, unconstrain_rounde
 from pseudopost_py.errors import ComputationError, InputError, listing, option
 from pseudopost_py.findings import Finding, note
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, Program, identity
-from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.frame import Frame
 from pseudopost_py.model.pointwise import Derived, Pointwise
-from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.numerics.maps import covariance
@@ -41,7 +39,7 @@ class Fit:
         log_lik: Any,
     ) -> None:
         self.draws = as_draws(fit)
-        if self.draws.origin in ("cut", "semi-modular"):
+        if self.draws.is_modular:
             raise InputError(
                 f"This is a {self.draws.origin} posterior. The adjustments assume one posterior "
                 "with one likelihood, and their theory does not apply to it."
@@ -131,23 +129,13 @@ class Fit:
         if self.program is None:
             return None
         if self._saved and self.model.saved is not None:
-            return self._derived_like(self._saved)
+            self.compared  # noqa: B018
+            saved = self._saved.outline
+            return self.model.checked().derived_like(self.u[saved.rows], saved.samples)
         if not (self._saved and self.model.declared):
             # With both, the comparison waits for the first pass over `log_lik`, which it shares.
             self.compared  # noqa: B018
         return self.model.pointwise
-
-    def _derived_like(self, saved: LogLik) -> Derived | None:
-        """Return the model block's units, if they are the saved ones but for constants."""
-        self.compared  # noqa: B018
-        try:
-            derived = self.model.checked().derived
-        except NoUnits:
-            return None
-        if derived.size != saved.units:
-            return None
-        ours, theirs = derived.at(self.u[saved.outline.rows]), saved.outline.samples
-        return derived if multiple((ours - ours[0]).ravel(), (theirs - theirs[0]).ravel()) else None
 
     @property
     def is_derived(self) -> bool:

@@ -18,6 +18,13 @@ from pseudopost_py.numerics.mcmc import ess, mcse_mean, spread_over
 from pseudopost_py.numerics.regression import Span, standardised
 from pseudopost_py.stan.names import Names, variable_of
 
+_DRAWS_A_FEATURE = 10  # With fewer, a regression fits the noise of the draws.
+_FEWEST_DF = 20  # With fewer, a slope's standard error is itself too uncertain to judge it by.
+_EXPLAINED = 1e-3  # A residual sd below this share of the whole is the rounding of the draws.
+# Chance gives each unit an exponential strength with a mean of at most the first of these over the
+# number of draws. The largest of a million such units stays below the second.
+_BY_CHANCE, _BEYOND_CHANCE = 5, 80
+
 
 class Guesses(Evidence):
     """Evidence from the draws alone. It can err both ways."""
@@ -181,7 +188,7 @@ def linear_features(values: Floats) -> Floats:
 def separable_features(values: Floats) -> Floats:
     """Return powers of each column alone, which span any smooth prior that is a sum over them."""
     base = standardised(linear_features(values))
-    highest = 4 if 40 * base.shape[1] <= len(base) else 2
+    highest = 4 if 4 * _DRAWS_A_FEATURE * base.shape[1] <= len(base) else 2
     square = base * base
     return np.hstack([base, square, square * base, square * square][:highest])
 
@@ -190,7 +197,7 @@ def slope(density: Floats, total: Floats, features: Floats, chain_lengths: Seque
     """Regress `density` on `total`. The error is infinite if the features explain `total`."""
     span = Span(features)
     y, x = span.residual(np.column_stack([density, total])).T
-    if span.residual_df < 20 or x.std() < 1e-3 * total.std():
+    if span.residual_df < _FEWEST_DF or x.std() < _EXPLAINED * total.std():
         return Slope(1.0, np.inf, float(y.std()))
     value = x @ y / (x @ x)
     rest = y - value * x
@@ -247,13 +254,12 @@ def is_local(correlations: Floats, draws: int) -> bool:
     strength = first + second
     peak = strength.max(axis=0)
     own = strength > limits.NEAR_THE_PEAK * peak
-    # Chance alone gives each unit an exponential strength, with a mean of a few over `draws`.
-    chance = np.minimum(np.median(strength, axis=0) / np.log(2), 5 / draws) * len(strength)
+    chance = np.minimum(np.median(strength, axis=0) / np.log(2), _BY_CHANCE / draws) * len(strength)
     held = (strength * own).sum(axis=0)
     exclusive = held > limits.LOCAL_STRENGTH * (strength.sum(axis=0) - chance)
     return bool(
         np.mean(
-            (peak > max(limits.LOCAL_PEAK, 80 / draws))
+            (peak > max(limits.LOCAL_PEAK, _BEYOND_CHANCE / draws))
             & exclusive
             & (own.mean(axis=0) <= limits.LOCAL_UNITS)
         )

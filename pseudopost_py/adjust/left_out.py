@@ -7,14 +7,13 @@ import numpy as np
 from pseudopost_py.adjust.designs import Kernel
 from pseudopost_py.adjust.designs.kernel import Pieces
 from pseudopost_py.adjust.log_lik import LogLik
-from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.arrays import CACHED_VALUES, Bools, Floats
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.sampling import Weights
 
 # The draws are thinned until the pieces' log-likelihoods fit in a quarter of a gigabyte. Among so
 # many pieces each has little influence, so its weights are nearly even and few draws will do.
 _KEPT_VALUES, _FEWEST_DRAWS = 1 << 25, 500
-_VALUES_AT_ONCE = 1 << 20
 
 
 class LeftOut(NamedTuple):
@@ -52,7 +51,7 @@ def leave_out(log_lik: LogLik, factor: float, kernel: Kernel) -> LeftOut:
         values[:, rows] = pieces.totals(centred) / copies
         if whole is None:
             flattery += (centred * (kernel.apply(centred) - centred)).sum(axis=1) / values.shape[1]
-    parts = np.array_split(values, -(-values.size // _VALUES_AT_ONCE))
+    parts = np.array_split(values, -(-values.size // CACHED_VALUES))
     scored = (_predicted(part, factor) for part in parts if len(part))
     gain, fitted, k, trusted = map(np.concatenate, zip(*scored, strict=True))
     # A piece's units share what it gains over its mean log-likelihood, so that any design applies.

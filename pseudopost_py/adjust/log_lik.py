@@ -12,12 +12,11 @@ from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.draws.table import Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.model.pointwise import Pointwise
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import CACHED_VALUES, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, spread_over
 from pseudopost_py.progress import stage
 
 _KEPT_VALUES = 1 << 25  # A quarter of a gigabyte.
-_VALUES_AT_ONCE = 1 << 20
 _DRAWS_SAMPLED = 6  # for comparison with the model
 
 
@@ -108,7 +107,7 @@ class LogLik:
 
     def thinned(self, every: int) -> Iterator[tuple[slice, Floats]]:
         """Yield every so many draws in small blocks, each with its rows among those."""
-        step = max(1, _VALUES_AT_ONCE // self.units)
+        step = max(1, CACHED_VALUES // self.units)
         for rows, block in self._with_rows(every):
             for at in range(0, len(block), step):
                 part = block[at : at + step]

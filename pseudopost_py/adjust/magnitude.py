@@ -78,11 +78,8 @@ def _magnitude(
     program, frame, units = model.program, loss.frame, loss.units
     kernel = kernel_for(dependence, units.shape, units.name, units, model)
     # The target holds `factor` times the units, and they hold `within` times the plain likelihood.
-    factor, within = model.agreement.scale, 1.0
-    if units is not model.declared:
-        factor = 1.0
-        if "magnitude_adj" in model.flow(model.likelihood).values:
-            within = float(program.data["magnitude_adj"])
+    is_declared = units is model.declared
+    factor, within = (model.agreement.scale, 1.0) if is_declared else (1.0, model.magnitude)
     if bread == "hessian_mle":
         point, curvature = loss.optimum_from(start)
     else:  # The MAP of the plain pseudo-likelihood: any factor is taken out of the target.

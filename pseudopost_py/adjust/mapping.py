@@ -21,6 +21,10 @@ from pseudopost_py.numerics.maps import from_unbounded, to_unbounded
 from pseudopost_py.numerics.mcmc import mcse_mean, rank_normalised, robust_spread
 from pseudopost_py.numerics.regression import standardised
 
+# A series whose first values span less than this share of the variance adds an error below 0.1% of
+# the sd, so its ESS, which is slow to compute, is not needed.
+_GLANCE, _LEVEL = 50, 1e-2
+
 
 class Unbounded:
     """Quantities on a log or logit scale if they have bounds. Those `fixed` cannot be scaled.
@@ -187,7 +191,7 @@ def sd_error(fit: Fit, mapped: Mapped, noise: Floats, other: Floats, is_fixed: b
     if is_fixed:
         noise = noise - standardised(mapped.centred) ** 2
     series = squares + variance * noise
-    noisy = np.ptp(series[:50], axis=0) > 2 * variance / len(series) + 1e-2 * variance
+    noisy = np.ptp(series[:_GLANCE], axis=0) > (2 / len(series) + _LEVEL) * variance
     error = np.zeros_like(variance)
     error[noisy] = mcse_mean(series[:, noisy], fit.draws.chain_lengths)
     of_sd: Floats = np.hypot(error, variance * other) / (2 * np.sqrt(variance) + (variance == 0))

@@ -19,7 +19,7 @@ from pseudopost_py.findings import warn
 from pseudopost_py.model import DataLike, ModelLike, ObservedLike, PointLike
 from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.progress import showing_progress
-from pseudopost_py.results import LabelsLike, Options, Params
+from pseudopost_py.results import Defaults, LabelsLike, Options, Params
 
 
 class PseudoPosterior:
@@ -90,8 +90,8 @@ class PseudoPosterior:
         shown = self._progress if progress is None else progress
         options = Options(params, ci_level=ci_level, progress=shown, seed=seed, labels=labels)
         draws, program = self._fit.draws, self._fit.program
-        variables = (program.names if program else draws.names).variables
-        options = options.in_stan_names(variables, draws.coords, self._suggested)
+        names = program.names if program else draws.names
+        options = options.for_names(names, Defaults(draws.coords, self._suggested))
         choices = Choices(
             dependence, ci_level, ij_method, correction, score_draws, keep_prior, seed
         )

@@ -15,7 +15,7 @@ from pseudopost_py.model import Program, RejectedRow, row_seeds
 from pseudopost_py.model.bounds import bounds_of
 from pseudopost_py.model.variables import random_variables, written_variables
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
-from pseudopost_py.numerics.regression import are_whole_numbers
+from pseudopost_py.numerics.regression import are_whole_numbers, varies
 from pseudopost_py.results import Labels, Options
 from pseudopost_py.results.columns import without_rows
 from pseudopost_py.results.result import Functions, evaluated
@@ -89,8 +89,7 @@ class Quantities:
 
     @cached_property
     def constant(self) -> Bools:
-        constant: Bools = np.ptp(self.values, axis=0) <= 1e-13 * np.abs(self.values[0])
-        return constant
+        return ~varies(np.ptp(self.values, axis=0), self.values[0])
 
     def bounds(self) -> Floats:
         """Return the user's bounds, or where there are none the ones that the model implies."""
@@ -147,7 +146,6 @@ def select(
     if program:
         fit.parameters  # noqa: B018  A model of another shape is the better error.
     params, labels, seed = options.named, options.naming, options.seed
-    labels.check(known)
     wanted = params
     if not params:
         wanted, notes = _by_default(fit)

@@ -14,6 +14,7 @@ from pseudopost_py.adjust.matrices import AdjustmentMatrices
 from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.wald import WaldTest, reference_for, wald_test
 from pseudopost_py.draws import Draws, InMemory
+from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import ComputationError, InputError, check_choice, listing, option
 from pseudopost_py.findings import Finding, warn, warning
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
@@ -120,6 +121,17 @@ class AdjustedPosterior(Result):
         )
         advice = "For functions of several, use `derive`, `contrast` or `cov`, or take more draws."
         return [warning("scaled_alone", text, advice)] if alone.any() else []
+
+    @cached_property
+    def table_with_naive(self) -> pd.DataFrame:
+        """The table, after the naive posterior's rows if it has none, as the plots show it."""
+        if len(self._adjusted) < len(self._grid):
+            return self.table
+        naive = summary_table(self._names, self._adjustment.quantities.values, self.ci_level)
+        naive = naive.assign(method="naive", naive_se=naive["se"], flag="")
+        table = pd.concat([naive, self.table], ignore_index=True)
+        table.attrs = self.table.attrs
+        return table
 
     @cached_property
     def account(self) -> Account:

@@ -134,9 +134,8 @@ PLAINLY_ONE, MOVED_BY_PRIORS, MOVED_BY_OTHER_PRIORS = 0.05, 0.75, 0.9
 # error is this small. A factor is then reported if it is this far from 1, which moves SEs as much.
 NOTHING_LEFT, EXACT_SLOPE, NOTABLE_FACTOR = 0.005, 0.01, 0.03
 SWAMPED = 0.8  # If `log_lik` explains less of `lp__`, the rest is the density of latent variables.
-DETERMINED = (
-    0.9  # A quadratic in all the parameters explains more of `log_lik`, even with 20 units.
-)
+# A quadratic in all the parameters explains more of `log_lik`, even with 20 units.
+DETERMINED = 0.9
 # A principal component of what the fit's columns leave of `log_lik` is a missing parameter if it
 # has this share of a typical parameter's variance. Cubic terms stay well below that.
 MISSING_PARAMETER = 0.05
@@ -150,9 +149,8 @@ POPULATION_LIKE = 0.15
 # `log_lik` explains little of a hyperparameter: under the first share where that is all the
 # evidence, and under the second where it only confirms.
 HYPERPARAMETER, PERHAPS_HYPERPARAMETER = 0.15, 0.5
-PRIOR_PRECISION = (
-    0.1  # Without `lp__`: the share of the effects' precision that shows a tight prior.
-)
+# Without `lp__`: the share of the effects' precision that shows a tight prior.
+PRIOR_PRECISION = 0.1
 
 # A separate `log_lik` is unrelated to the draws if it explains under this share of every column.
 # Draws without chains are checked in as many stretches as Stan has chains.

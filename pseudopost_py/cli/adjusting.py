@@ -55,7 +55,7 @@ def adjust(args: Namespace, console: Console) -> Done:
     options |= given(args, "score_draws", "keep_prior")
     options |= {k: inputs.point(v) for k, v in given(args, "opt", "opt_map", "init").items()}
     fit, outputs = read_draws(inputs, console)
-    if args.command == "report" and fit.origin in ("cut", "semi-modular"):
+    if args.command == "report" and fit.is_modular:
         raise InputError(
             f"These are the draws of a {fit.origin} posterior, which cannot be adjusted. For its "
             "report, give `pseudopost cut` an --output that ends in .html."

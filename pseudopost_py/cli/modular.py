@@ -23,6 +23,7 @@ def _modules(args: Namespace, console: Console) -> tuple[dict[str, Any], Outputs
     options["data"] = inputs.stan_data.get("data")
     args.fit += args.upstream or ()
     options["upstream"], outputs = read_draws(inputs, console)
+    # With --save-draws the function is given no `params`, so they are checked before the work.
     asked = Options(args.params, labels=options["labels"])
     with_known_params(asked, as_source(args.model), options["upstream"])
     return options, outputs

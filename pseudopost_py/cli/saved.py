@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pseudopost_py.draws.table import ORIGIN_SETTING, Draws
+from pseudopost_py.draws.table import ORIGIN, Draws
 from pseudopost_py.report.tables import format_table
 
 
@@ -13,4 +13,4 @@ def draws_csv(draws: Draws) -> str:
     lengths = draws.chain_lengths
     table.insert(0, "chain__", np.repeat(np.arange(1, len(lengths) + 1), lengths))
     seed = "" if draws.seed is None else f"# seed = {draws.seed}\n"
-    return f"# {ORIGIN_SETTING} = {draws.origin}\n{seed}{format_table(table, 'csv')}"
+    return f"# {ORIGIN} = {draws.origin}\n{seed}{format_table(table, 'csv')}"

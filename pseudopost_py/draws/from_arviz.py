@@ -6,7 +6,7 @@ import numpy as np
 
 from pseudopost_py.draws.from_arrays import element_names, flatten, side_by_side
 from pseudopost_py.draws.layout import check_distinct
-from pseudopost_py.draws.table import Draws, InMemory
+from pseudopost_py.draws.table import ORIGIN, Draws, InMemory
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.convergence import checked_columns
@@ -26,8 +26,6 @@ SAMPLER_COLUMNS = {
 
 _CLEARLY = 0.2  # a correlation; noise in a few hundred effective draws stays below it.
 
-ORIGIN = "pseudopost_origin"
-"""The attribute that keeps `Draws.origin`, so that an export is not taken for a plain fit."""
 
 INDEX = "_stan_index"
 """The suffix of a coordinate that keeps the indices of an axis that is not simply 1, 2, ..."""

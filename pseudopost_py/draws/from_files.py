@@ -10,7 +10,7 @@ from pseudopost_py.draws import layout
 from pseudopost_py.draws.paths import PathLike, find_chains
 from pseudopost_py.draws.same_data import check_same_data
 from pseudopost_py.draws.streamed import Streamed, check_unchanged, stamp
-from pseudopost_py.draws.table import ORIGIN_SETTING, Draws, InMemory, Store
+from pseudopost_py.draws.table import ORIGIN, Draws, InMemory, Store
 from pseudopost_py.errors import InputError
 from pseudopost_py.findings import Finding
 from pseudopost_py.numerics.arrays import Floats, Ints
@@ -68,7 +68,7 @@ def from_headers(headers: list[Header]) -> Draws:
         kept = dict(zip(held.tolist(), values.T, strict=True))
         store = Streamed(tuple(headers), stamps, len(values), places, kept)
     moved = rows.order is not None
-    about = first.seed, first.stan_version, first.settings.get(ORIGIN_SETTING, "mcmc")
+    about = first.seed, first.stan_version, first.settings.get(ORIGIN, "mcmc")
     draws = Draws(names, store, rows.chain_lengths, *about, reordered=moved)
     draws = replace(draws, is_table=not first.from_stan)
     return replace(draws, findings=(*findings, *check_same_data(headers, draws)))

@@ -11,6 +11,7 @@ from pseudopost_py.findings import Finding, warning
 from pseudopost_py.numerics.arrays import Bools, Floats
 from pseudopost_py.numerics.convergence import Convergence, checked_columns, judge
 from pseudopost_py.numerics.mcmc import SHORTEST_CHAIN
+from pseudopost_py.numerics.regression import varies
 
 # Rounding to a step h adds h² / 12 to a variance, which is 1% once a quantity takes this few
 # values.
@@ -44,8 +45,8 @@ def fit_findings(draws: Draws, variables: Iterable[str]) -> list[Finding]:
     columns = checked_columns(known[name] for name in variables if name in known)
     values = draws.store.columns(columns)
     with np.errstate(invalid="ignore"):
-        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values[0])
-    names, values = np.array(draws.names.take(columns[varies])), values[:, varies]
+        moves = varies(np.ptp(values, axis=0), values[0])
+    names, values = np.array(draws.names.take(columns[moves])), values[:, moves]
     if (coarse := _looks_rounded(values)).any():
         text = f"The draws take few distinct values ({listing(names[coarse], 5)})."
         advice = "If that is from rounding, the SEs are distorted: sample with more `sig_figs`."

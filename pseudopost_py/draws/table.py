@@ -81,6 +81,11 @@ class Draws:
         return sum(self.chain_lengths)
 
     @property
+    def is_modular(self) -> bool:
+        """Whether they are of a cut or semi-modular posterior, which is no one model's."""
+        return self.origin in ("cut", "semi-modular")
+
+    @property
     def variables(self) -> list[str]:
         """The variables, without the sampler's columns."""
         return [name for name in self.names.variables if not name.endswith("__")]
@@ -104,8 +109,8 @@ class Draws:
         return Draws(self.names.take(columns), values, chains, coords=coords)
 
 
-ORIGIN_SETTING = "pseudopost_origin"
-"""The comment in a CSV file of saved draws that records their `origin`."""
+ORIGIN = "pseudopost_origin"
+"""The CSV comment, and the ArviZ attribute, that keep `origin`: an export is no plain fit."""
 
 
 @runtime_checkable

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pseudopost_py.draws.convert import as_draws
-from pseudopost_py.draws.from_arviz import INDEX, ORIGIN, SAMPLER_COLUMNS
-from pseudopost_py.draws.table import Draws, HasDraws
+from pseudopost_py.draws.from_arviz import INDEX, SAMPLER_COLUMNS
+from pseudopost_py.draws.table import ORIGIN, Draws, HasDraws
 from pseudopost_py.errors import InputError, PseudopostError, listing
 from pseudopost_py.findings import warn, warning
 from pseudopost_py.numerics.arrays import Floats, Ints

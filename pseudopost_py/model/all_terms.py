@@ -1,7 +1,6 @@
 """`AllTerms`: the terms of the likelihood and of the priors, and the parameters that move each."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,15 +8,14 @@ lazy from scipy.sparse import csr_array
 
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.model import thresholds as limits
-from pseudopost_py.model.declared import multiple
 from pseudopost_py.model.model import Model
 from pseudopost_py.model.pointwise import Derived, Pointwise
-from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.sparsity import sparsity
 from pseudopost_py.stan.program import Fold
 
 NO_SITE = -1
+_POINTS_COMPARED = 3  # Two sets of units that differ do not agree by chance at so many.
 
 
 class NoGroups(ComputationError):
@@ -43,7 +41,9 @@ class AllTerms:
 
     def __init__(self, model: Model, units: Pointwise, effects: Collection[str]) -> None:
         self.model, self.program, likelihood = model, model.program, model.likelihood
-        derived = _derived_like(model, units)
+        # The model block's units are the cheaper, if they are the same.
+        u = model.points[:_POINTS_COMPARED]
+        derived = units if isinstance(units, Derived) else model.derived_like(u, units.at(u))
         split = ~likelihood | bool(derived)
         self._weights, listed = model.rewrite.splitting(split), model.traced.listed(split)
         self._declared = None if derived else units
@@ -121,17 +121,6 @@ class AllTerms:
         ends[:, :, places] = np.array([0.0, 1.0])[:, None, None]
         widths: Floats = np.log(np.abs(self._values(ends[1], name) - self._values(ends[0], name)))
         return widths
-
-
-def _derived_like(model: Model, units: Pointwise) -> Derived | None:
-    """Return the model block's units if they are the same, since they are the cheaper."""
-    with suppress(NoUnits):
-        if (derived := model.derived) is units:
-            return derived
-        if derived.size == units.size:
-            ours, theirs = (np.diff(each.at(model.points[:3]), axis=0) for each in (derived, units))
-            return derived if multiple(ours.ravel(), theirs.ravel()) else None
-    return None
 
 
 def _defined(values: Floats) -> Floats:

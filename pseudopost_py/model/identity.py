@@ -24,12 +24,13 @@ _CHANGED_TYPES = ("simplex", "row_stochastic_matrix", "column_stochastic_matrix"
 _DRAWS_CHECKED = 8
 # Rounding the draws once more shows the size of its effect; this many times that is allowed.
 _ROUNDING_MARGIN = 10
-_POLYNOMIAL_LP = (
-    0.1  # An update's `lp__` may be a polynomial's, with an error of 0.005 in the bulk.
-)
+# An update's `lp__` may be a polynomial's, with an error of 0.005 in the bulk.
+_POLYNOMIAL_LP = 0.1
 # Beyond Monte Carlo error, draws may be this far off centre, and their curvature off by this share,
 # as those of an approximate update are.
 _SHIFT_IN_SDS, _CURVATURE_ERROR = 0.2, 0.1
+# What chance can do: the shift is tested in each of thousands of coordinates, the curvature once.
+_SHIFT_IN_MCSES, _CURVATURE_IN_MCSES = 6, 4
 
 
 class OtherFit(InputError):
@@ -130,7 +131,9 @@ def compare_gradient(program: Program, draws: Draws, gradients: Floats) -> None:
     """With nothing saved to recompute, use that a density's gradient has mean zero under it."""
     off = np.abs(gradients.mean(axis=0))
     error = mcse_mean(gradients, draws.chain_lengths)
-    if not (off <= np.maximum(6 * error, _SHIFT_IN_SDS * gradients.std(axis=0))).all():
+    if not (
+        off <= np.maximum(_SHIFT_IN_MCSES * error, _SHIFT_IN_SDS * gradients.std(axis=0))
+    ).all():
         raise _refusal(
             "the gradient of the log density does not average zero over the draws (if the program "
             "has undeclared bounds, keep `lp__` in the fit so that it can be compared instead)",
@@ -146,7 +149,7 @@ def curvature_findings(program: Program, u: Floats, log_weights: Floats) -> list
     gradients = Target([Term(program)]).gradient(u[rows], strict=False)[1]
     centred = u[rows] - np.average(u, axis=0, weights=weights)
     terms = -(centred * gradients).mean(axis=1) * weights[rows] / weights[rows].mean()
-    allowed = _CURVATURE_ERROR + 4 * terms.std() / len(rows) ** 0.5
+    allowed = _CURVATURE_ERROR + _CURVATURE_IN_MCSES * terms.std() / len(rows) ** 0.5
     if unit_vectors(program) or abs(terms.mean() - 1) < allowed:
         return []
     text = (

@@ -14,7 +14,7 @@ from pseudopost_py.language.reading import Reading, read
 from pseudopost_py.language.rewrite import Rewrite
 from pseudopost_py.language.sites import Site
 from pseudopost_py.model.compiling import R_CONVENTIONS, load_program
-from pseudopost_py.model.declared import Agreement, agreement
+from pseudopost_py.model.declared import Agreement, agreement, multiple
 from pseudopost_py.model.likelihood import (
     NoLikelihood,
     find_roles,
@@ -270,6 +270,20 @@ class Model:
     def derived(self) -> Derived:
         """The units that the model block implies. Raises `NoUnits` if there are none."""
         return self.units_of(self.likelihood)
+
+    def derived_like(self, u: Floats, entries: Floats) -> Derived | None:
+        """Return `derived` if it has these (points, units) values at u, but for constants."""
+        with suppress(NoUnits):
+            if self.derived.size == entries.shape[1]:
+                ours, theirs = (each - each[0] for each in (self.derived.at(u), entries))
+                return self.derived if multiple(ours.ravel(), theirs.ravel()) else None
+        return None
+
+    @property
+    def magnitude(self) -> float:
+        """The factor that R's `magnitude_adj` puts on the likelihood's terms."""
+        is_used = "magnitude_adj" in self.flow(self.likelihood).values
+        return float(self.program.data["magnitude_adj"]) if is_used else 1.0
 
     def units_of(self, sites: Bools) -> Derived:
         """Return the units of some of the likelihood's sites."""

@@ -7,10 +7,9 @@ from math import prod
 import numpy as np
 
 from pseudopost_py.errors import ComputationError, InputError
-from pseudopost_py.model.thresholds import VALUES_AT_ONCE
 from pseudopost_py.model.traced import ADD_LOG_LIK
 from pseudopost_py.model.units import Units
-from pseudopost_py.numerics.arrays import Bools, Floats
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Bools, Floats
 from pseudopost_py.stan.program import Program
 
 _ALL = slice(None)

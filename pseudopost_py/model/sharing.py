@@ -11,7 +11,7 @@ from pseudopost_py.language.flow import union
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.model import Model
 from pseudopost_py.numerics.arrays import Floats
-from pseudopost_py.stan.names import Names, variable_of
+from pseudopost_py.stan.names import Names, name_list, variable_of
 from pseudopost_py.stan.program import Program
 
 SharedLike = str | Sequence[str] | None
@@ -37,8 +37,7 @@ class Shared:
     def __init__(self, model: Model, variables: SharedLike = None) -> None:
         self.model, self.program = model, (program := model.program)
         declared = list(program.info["parameters"])
-        wanted = [variables] if isinstance(variables, str) else variables
-        wanted = declared if wanted is None else list(wanted)
+        wanted = declared if variables is None else name_list(variables)
         for name in wanted:
             if name not in declared:
                 raise InputError(

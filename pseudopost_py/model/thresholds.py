@@ -5,8 +5,6 @@ ALL_ROWS_SHARE = 0.5
 """A term that spans more than this share of the rows leaves too few others to be one group."""
 SERIES_SHARE = 0.5
 """In a time series at least this share of terms start at a row where another ends; groups don't."""
-VALUES_AT_ONCE = 1 << 22
-"""Log-likelihood values that are held at a time, which is 32 MB."""
 
 # A program's own `log_lik`
 LOG_LIK_TOLERANCE = 5e-3
@@ -26,9 +24,9 @@ POPULATION_SPREAD = 0.5
 ELEMENTS_TRIED = 7
 """Elements of a parameter that are perturbed: enough for a median, at one evaluation each."""
 PERTURBATION = 0.01
-# Effects with more stay centred: straightening their funnel would cost more than a gradient.
-MOST_HYPERPARAMETERS = 50
 """An unconstrained step that is far above rounding error, and unlikely to leave the support."""
+MOST_HYPERPARAMETERS = 50
+"""Effects with more stay centred: straightening their funnel would cost more than a gradient."""
 
 # Groups
 FEWEST_GROUPS = 8

@@ -123,8 +123,8 @@ class ShortChains(NamedTuple):
         heights = rows.log_density(marks)
         with np.errstate(invalid="ignore"):
             change = np.column_stack([marks[:, 2] - marks[:, 1], heights[:, 2] - heights[:, 1]])
-            # At stationarity two log densities differ with a standard deviation of about √d.
-            climbing = heights[:, 2] - heights[:, 0] > 10 + 4 * np.sqrt(rows.size)
+            most = limits.CLIMB + limits.CLIMB_IN_SDS * np.sqrt(rows.size)
+            climbing = heights[:, 2] - heights[:, 0] > most
         stuck = ~(chains.acceptance > limits.STUCK) | ~(np.abs(marks[:, 2]).max(axis=1) < RUNAWAY)
         slow = (chains.full_trees > total / 2) & (not self.deep_trees)
         divergences, unsettled = chains.divergences / total, climbing | stuck | slow

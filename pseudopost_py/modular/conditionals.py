@@ -26,10 +26,6 @@ class Drawn(NamedTuple):
     diagnostics: dict[str, Any]
     findings: list[Finding]
 
-    @property
-    def doubts(self) -> list[Finding]:
-        return [each for each in self.findings if each.severity != "note"]
-
 
 def draw_conditionals(rows: Density, keep: int, method: str, sampler: Sampler) -> Drawn:
     """Return `keep` draws for each row."""

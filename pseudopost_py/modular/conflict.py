@@ -9,7 +9,7 @@ import pandas as pd
 
 from pseudopost_py.draws import Draws, FitLike, InMemory, as_draws
 from pseudopost_py.errors import InputError, in_words, listing, option
-from pseudopost_py.findings import Finding, concerning, note, warn
+from pseudopost_py.findings import Finding, concerning, doubts, note, warn
 from pseudopost_py.model import DataLike, ModelLike, ModulePartition, ObservedLike, SharedLike
 from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.modular import thresholds as limits
@@ -24,6 +24,7 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import ess, evenly, mcse_mean
 from pseudopost_py.results import (
     Account,
+    Defaults,
     Hash,
     LabelsLike,
     Options,
@@ -154,19 +155,15 @@ def module_conflict(
     ):
         assert two.partition is not None
         _check_linked(two.partition)
-        names, suggested = two.program.names, labels_in(data, two.program.source)
-        options = options.in_stan_names(
-            names.variables, brought.coords if brought else {}, suggested
-        )
-        options.naming.check(names)
+        defaults = Defaults(brought.coords if brought else {}, labels_in(data, two.program.source))
+        options = options.for_names(two.program.names, defaults)
         shown = _shown(two.partition, options.named)
         if brought is None:
             first = power(Joint.of(two, None, options.new_sampler(2)), 0, options)
         else:
             first = upstream_stage(brought, two, replace(options, draws=None))
             _check_draws(two, first.draws, from_upstream=True)
-        doubts = [each for each in first.findings if each.severity != "note"]
-        result = _compare(two, first.draws, shown, doubts, options)
+        result = _compare(two, first.draws, shown, doubts(first.findings), options)
     warn(result.findings)
     return result
 
@@ -175,7 +172,7 @@ def conflict_of_cut(
     two: ModuleTwo, cut: Posterior, options: Options, *, from_upstream: bool
 ) -> ModuleConflict:
     """Return the conflict for a cut's own draws of φ. Raises `NoModuleOne` if there is none."""
-    doubts = [f for f in cut.findings if f.severity != "note" and f.where == "Module one"]
+    earlier = [each for each in doubts(cut.findings) if each.where == "Module one"]
     refusal = NoModuleOne("The conflict needs the joint program of both modules as `model`.")
     for partition in possible_partitions(two):
         reading = two._replace(partition=partition)
@@ -186,7 +183,7 @@ def conflict_of_cut(
             refusal = error
         else:
             shown = list(partition.scalars)
-            return _compare(reading, cut.sample, shown, doubts, replace(options, draws=None))
+            return _compare(reading, cut.sample, shown, earlier, replace(options, draws=None))
     raise refusal
 
 
@@ -239,7 +236,7 @@ def _check_draws(two: ModuleTwo, draws: Draws, *, from_upstream: bool) -> None:
 
 
 def _compare(
-    two: ModuleTwo, cut: Draws, shown: list[str], doubts: list[Finding], options: Options
+    two: ModuleTwo, cut: Draws, shown: list[str], earlier: list[Finding], options: Options
 ) -> ModuleConflict:
     """Fit the full posterior, and set the draws of module one against it."""
     assert two.partition is not None
@@ -258,9 +255,9 @@ def _compare(
     sd = np.where(np.ptp(values[0], axis=0) > 0, table["cut_se"], np.inf)
     table["shift"] = (table["full_est"] - table["cut_est"]) / sd
     table["mcse_shift"] = np.hypot(*errors) / sd
-    doubts = [*doubts, *(each for each in full.findings if each.severity != "note")]
     result = ModuleConflict(*test, table, full, two.partition.suspect, ())
-    result.findings = (note("conflict", result.verdict), *two.partition.findings(), *doubts)
+    result.findings = (note("conflict", result.verdict), *two.partition.findings(), *earlier)
+    result.findings += tuple(doubts(full.findings))
     return result
 
 

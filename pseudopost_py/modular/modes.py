@@ -12,7 +12,7 @@ from pseudopost_py.modular.thresholds import MOST_MODES, NEGLIGIBLE_MODE, SAME_M
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.numerics.newton import Modes
-from pseudopost_py.numerics.regression import spread_out
+from pseudopost_py.numerics.regression import spread_out, varies
 from pseudopost_py.progress import stage
 from pseudopost_py.sampling import Density, Sampler
 
@@ -20,8 +20,8 @@ from pseudopost_py.sampling import Density, Sampler
 def distances(points: Floats, to: Floats) -> Floats:
     """Return squared (points, to) distances, each column in units of its spread in `to`."""
     centre, spread = to.mean(axis=0), to.std(axis=0)
-    varies = spread > 1e-12 * np.abs(centre)
-    a, b = ((x - centre)[:, varies] / spread[varies] for x in (points, to))
+    moves = varies(spread, centre)
+    a, b = ((x - centre)[:, moves] / spread[moves] for x in (points, to))
     squares: Floats = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
     return squares
 

@@ -9,7 +9,7 @@ from pseudopost_py.errors import InputError, check_choice, option
 from pseudopost_py.model import ObservedLike, SharedLike
 from pseudopost_py.model.model import outcome_names
 from pseudopost_py.results import Options
-from pseudopost_py.stan.names import variable_of
+from pseudopost_py.stan.names import name_list, variable_of
 
 METHODS = ("laplace", "importance", "mcmc")
 
@@ -66,7 +66,7 @@ class ModularOptions(Options):
 
 def _shared_names(shared: str | Sequence[str]) -> tuple[str, ...]:
     """Return the names of the shared variables, once each."""
-    names = tuple(dict.fromkeys([shared] if isinstance(shared, str) else shared))
+    names = tuple(dict.fromkeys(name_list(shared)))
     if not names:
         raise InputError('`shared` must name the variables that module one fixes, like ["phi"].')
     for name in names:

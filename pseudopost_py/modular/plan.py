@@ -111,8 +111,7 @@ def _with_modes(
     errors, first = weighed.laplace_error(), method
     if method == "auto":
         worthwhile = limits.PROPOSALS[enough] <= limits.MOST_WORTHWHILE and mixed
-        # The second test is for a tail that no proposal reached, but that the pilot's chains did.
-        normal = errors.max() < limits.EXACT_ENOUGH and bias[0] < 0.1
+        normal = errors.max() < limits.EXACT_ENOUGH and bias[0] < limits.MISSED_TAIL
         first = "mcmc" if not worthwhile else "laplace" if normal else "importance"
     borrowing, normal = None, first == "laplace"
     may_borrow = modes == 1 and mixed and len(survey) > 1 and rows.size >= limits.FEWEST_TO_BORROW

@@ -1,6 +1,6 @@
 """`Propagation`: how module two's conditional posterior changes with φ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +43,7 @@ class Propagation(Reportable):
     findings: tuple[Finding, ...]
     inputs: Sequence[Hash]
     seed: int
+    spellings: Mapping[str, Mapping[str, str]]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -71,6 +72,7 @@ class Propagation(Reportable):
         table["share"] = table["between"] / table["total"]
         table["mcse_within"] = mcse_mean(within, [count])
         table["mcse_between"] = mcse_mean(between, [count])
+        table.attrs.update(self.spellings)
         return table
 
     def covariance(self) -> Floats:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pseudopost_py.draws import Draws
 from pseudopost_py.errors import InputError, in_words
-from pseudopost_py.findings import warn
+from pseudopost_py.findings import doubts, warn
 from pseudopost_py.model import Source
 from pseudopost_py.modular.conditionals import draw_conditionals
 from pseudopost_py.modular.conflict import ModuleConflict, conflict_of_cut
@@ -156,9 +156,9 @@ class ModularPosterior(NestedPosterior):
         elements = [name for name in self._phi.names if name in fixed.position]
         phi = self._phi.frame(elements).iloc[evenly(len(self._phi), len(rows))]
         phi.columns = pd.Index(self.labels.of(phi.columns))
-        doubts = (each for each in self.findings if each.severity == "warning")
-        said = tuple(dict.fromkeys([*doubts, *findings]))
-        return Propagation(phi, self.labels.of(names), values, said, self.inputs, seed)
+        said = tuple(dict.fromkeys([*doubts(self.findings), *findings]))
+        shown, spellings = self.labels.of(names), self.labels.attributes(names)
+        return Propagation(phi, shown, values, said, self.inputs, seed, spellings)
 
     @cached_property
     def _phi(self) -> Draws:

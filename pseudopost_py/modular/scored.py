@@ -18,7 +18,7 @@ from pseudopost_py.model.traced import NoUnits
 from pseudopost_py.modular.semi_modular import Modules
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.sampling import Density
-from pseudopost_py.stan.names import Names
+from pseudopost_py.stan.names import Names, name_list
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def computed(program: Program, name_lli: str | Sequence[str] | None) -> list[str
     known = [*program.info["transformed parameters"], *program.info["generated quantities"]]
     if name_lli is None or (name_lli == "log_lik" and name_lli not in known):
         return []
-    names = [name_lli] if isinstance(name_lli, str) else list(name_lli)
+    names = name_list(name_lli)
     if missing := [name for name in names if name not in known]:
         raise InputError(
             f"The model computes no {listing(missing)}; it has {listing(known, 40) or 'nothing'}. "

@@ -24,7 +24,7 @@ from pseudopost_py.modular.thresholds import MOST_CARRIED, WRONG_WEIGHTS
 from pseudopost_py.modular.upstream import check_draws, whole_points
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import evenly
-from pseudopost_py.results import Options, hash_of, hash_of_blocks
+from pseudopost_py.results import Defaults, Options, hash_of, hash_of_blocks
 from pseudopost_py.results.columns import declared_bounds, kept_columns, output, reported_by_default
 from pseudopost_py.sampling import Density
 from pseudopost_py.stan.names import Names, variable_of
@@ -36,7 +36,7 @@ def with_known_params[Kind: Options](
     """Return `params` in Stan's names, and refuse an unknown variable before any work."""
     known = dict.fromkeys([*written_variables(source), *(upstream.variables if upstream else ())])
     coords = upstream.coords if upstream else {}
-    options = options.in_stan_names(known, coords, labels_in(data, source))
+    options = options.in_stan_names(known, Defaults(coords, labels_in(data, source)))
     for name in *options.named, *options.naming.shapes:
         check_choice("variable", variable_of(name.strip()), known)
     return options

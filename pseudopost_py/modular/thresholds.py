@@ -45,9 +45,8 @@ WARMUP_FROM_MODE, WARMUP_FROM_PILOT, WARMUP_FOR_METRIC, CAREFUL_WARMUP = 20, 40,
 # limits.
 TIMES_TO_FORGET, SHORTEST_CHAIN, LONGEST_CHAIN = 4, 10, 500
 STUCK = 0.2  # A mean acceptance this far below its target means that the step size has failed.
-DEEP_TREES = (
-    0.05  # If this share of the pilot's trees are full, a chain's own are no sign of trouble.
-)
+# If this share of the pilot's trees are full, a chain's own are no sign of trouble.
+DEEP_TREES = 0.05
 DRIFT_LEVEL = 1e-3  # of the sign test, over all coordinates, so that sound runs are rarely repeated
 MOST_EXTENSIONS = 2  # Each triples the chains' length.
 
@@ -59,9 +58,8 @@ WARMUP_FROM_CENTRE = 60
 # Up to the first number, draws of data are taken for imputations and repeated. Up to the second
 # they are not judged as a chain, since Stan's limits on R-hat and the ESS presume 400 draws.
 FEW_IMPUTATIONS, MOST_IMPUTATIONS = 100, 400
-MEMORY_ERRORS = (
-    3  # standard errors of autocorrelation, beyond which such draws are a chain after all
-)
+# Such draws are a chain after all if their autocorrelation passes so many standard errors.
+MEMORY_ERRORS = 3
 POOLED_SHORTFALL = 0.05  # of an sd, which takes a 90% interval's coverage down to 88%
 ADVISED_IMPUTATIONS = 20  # With these, no share of missing information falls that short.
 
@@ -69,9 +67,8 @@ ADVISED_IMPUTATIONS = 20  # With these, no share of missing information falls th
 STEIN_ERRORS = 5  # Monte Carlo errors; a right density passes 10,000 such checks 99 times in 100.
 # Draws. With fewer the errors are themselves unknown, and these show a shift of a fifth of an sd.
 FEWEST_FOR_STEIN, MOST_FOR_STEIN = 100, 2000
-DRAWS_PER_CONTROL = (
-    10  # With fewer, the regression on control variates adds more noise than it takes.
-)
+# With fewer, the regression on control variates adds more noise than it takes.
+DRAWS_PER_CONTROL = 10
 
 # Module one, fitted in the joint program ----------------------------------------------------------
 # Its draws are stretched this much about their mean to look for a wall, which is then 5 sds out.
@@ -91,9 +88,8 @@ LEAST_UPSTREAM_ESS = 100  # Reweighted draws of φ then give each mean to a tent
 # moves means by as many sds, is small. The next two errors call for a warning and for a refusal.
 INTEGRAL_POINTS = (16, 64, 256, 1024)
 SMALL_LOG_M_ERROR, LARGE_LOG_M_ERROR, HOPELESS_LOG_M_ERROR = 0.03, 0.1, 0.5
-OTHER_MODULE_ONE = (
-    0.3  # sds, beyond Monte Carlo error, between `upstream` and the program at rate 0
-)
+# `upstream` is of another module one if it is this many sds, beyond noise, from the fit at rate 0.
+OTHER_MODULE_ONE = 0.3
 # Leave-one-out takes these draws of φ, and of η at each. The outer ones carry most of the error.
 LOO_OUTER, LOO_INNER = 1000, 50
 # With many units the draws are thinned to about this many log densities, but not below the fewest
@@ -116,3 +112,10 @@ CONFLICT_LEVEL = 0.05  # The usual one; it only chooses the words.
 # Memory -------------------------------------------------------------------------------------------
 MOST_CARRIED = 1000  # elements of an upstream variable that a result keeps for a later module
 MOST_PROPAGATED = 1 << 27  # values, which is a gigabyte
+
+# A chain whose log density rises by more than this had not reached the bulk when it began. At
+# stationarity two log densities differ with an sd of about √d, and with long tails if d is small.
+CLIMB, CLIMB_IN_SDS = 10, 4
+# Laplace's approximation may be off by this much at the pilot's own draws. More shows a tail that
+# the chains reached, but no proposal did.
+MISSED_TAIL = 0.1

@@ -16,9 +16,8 @@ Batched = Callable[[Floats], Floats]
 
 STEP = 1e-3  # Central differences then err by about 1e-6, well above rounding.
 VALUES_STEP = 1e-2  # Second differences lose twice the digits, so they need a longer step.
-_KINKED = (
-    0.05  # A smooth function's curvature changes by less over a tenth of a standard deviation.
-)
+# A smooth function's curvature changes by less over a tenth of a standard deviation.
+_KINKED = 0.05
 _AT_THE_TOP = 1e-3  # Newton's last step then leaves an error of about its square.
 _MOST_HESSIANS = 30  # A search that needs more is running off to infinity.
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Floats
 from pseudopost_py.numerics.maps import matrix_function
 
 # Past this leverage one piece decides a direction alone. Its score there is nil but for noise,
@@ -23,7 +23,6 @@ from pseudopost_py.numerics.maps import matrix_function
 DECIDES = 0.98
 _NEARLY_ALL = 0.8  # One treated cluster among five or more has this share of the information.
 _TINY = np.finfo(float).tiny
-_VALUES_AT_ONCE = 1 << 22
 
 
 class PiecewiseVariance(NamedTuple):
@@ -86,7 +85,7 @@ class Curvatures:
         return scores
 
     def variances(self, totals: Floats, loadings: Floats, power: float) -> PiecewiseVariance:
-        step = max(1, _VALUES_AT_ONCE // self._values.size)
+        step = max(1, VALUES_AT_ONCE // self._values.size)
         scores, white = self._scores(totals, power), self._inverse_root @ loadings
         parts = [
             self._variances(scores, white[:, at : at + step], power)

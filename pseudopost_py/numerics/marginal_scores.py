@@ -15,11 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import CACHED_VALUES, Floats, Ints
 
 DRAWS_PER_REGRESSOR = 6  # Overfitting then adds a fifth to the variance of the constant.
 _FEW_EFFECTS = 4  # Up to this many in a group, each is paired with the others and with θ.
-_VALUES_AT_ONCE = 1 << 20
 
 
 class LocalDraws(NamedTuple):
@@ -114,7 +113,7 @@ def _with_controls(
     for effects in np.unique(sizes):
         alike = np.flatnonzero(sizes == effects)
         series = size + (2 * effects * len(local.modifiers) if local else 0)
-        step = max(1, _VALUES_AT_ONCE // (draws * series))
+        step = max(1, CACHED_VALUES // (draws * series))
         for groups in np.split(alike, range(step, len(alike), step)):
             kept: list[Floats] = [np.empty((len(groups), 0, draws))]
             room = draws // DRAWS_PER_REGRESSOR - size

@@ -1,16 +1,26 @@
 """Least squares on draws, where columns may be constant or collinear."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
+
+# A constant that is computed anew in each draw differs by less than this share of itself.
+_ARITHMETIC = 1e-13
+
+
+def varies(spread: ArrayLike, value: ArrayLike) -> Bools:
+    """Say whether a spread, such as an sd or a range, is more than rounding in such a value."""
+    moves: Bools = np.asarray(spread, float) > _ARITHMETIC * np.abs(np.asarray(value, float))
+    return moves
 
 
 def standardised(values: Floats) -> Floats:
     """Centre each column and scale it to unit variance; a constant becomes zero."""
     centred = values - values.mean(axis=0)
     sd = np.sqrt(np.einsum("sk,sk->k", centred, centred) / (len(values) - 1))
-    varies = sd > 1e-13 * np.abs(values[0])
-    scores: Floats = centred * (varies / np.where(varies, sd, 1))
+    moves = varies(sd, values[0])
+    scores: Floats = centred * (moves / np.where(moves, sd, 1))
     return scores
 
 

@@ -8,12 +8,12 @@ lazy from matplotlib import pyplot
 lazy from matplotlib.axes import Axes
 
 from pseudopost_py.adjust.result import AdjustedPosterior
-from pseudopost_py.draws.summary import summary_table
 from pseudopost_py.errors import InputError, check_choice
 from pseudopost_py.results import Params, Posterior, Result
 from pseudopost_py.results.result import select_rows
 from pseudopost_py.results.stated import percent, stated
 from pseudopost_py.results.wording import is_naive as is_naive
+from pseudopost_py.stan.names import name_list
 
 Plottable = Result | pd.DataFrame
 INTERVAL_COLUMNS = {"param", "est", "se", "lo", "hi"}
@@ -71,15 +71,16 @@ def rows_of(result: Plottable, params: Params = None, methods: Params = None) ->
     if isinstance(result, Posterior):
         table, params = result.summary(params).assign(method=result.sample.origin), None
     elif isinstance(result, AdjustedPosterior):
-        table = _with_naive(result)
+        table = result.table_with_naive
     elif isinstance(result, pd.DataFrame) and set(result) >= INTERVAL_COLUMNS:
         table = result if "method" in result else result.assign(method="posterior")
     else:
         raise InputError("Pass a result, or a table with the columns param, est, se, lo and hi.")
     if methods is not None:
         known = list(table["method"].unique())
-        wanted = [methods] if isinstance(methods, str) else methods
-        table = table[table["method"].isin([m for w in wanted for m in _labels(w, known)])]
+        table = table[
+            table["method"].isin([m for w in name_list(methods) for m in _labels(w, known)])
+        ]
     return select_rows(table, params)
 
 
@@ -96,15 +97,3 @@ def one_name(table: pd.DataFrame) -> str:
 def _labels(wanted: str, known: Sequence[str]) -> list[str]:
     starting = [name for name in known if name.startswith(f"{wanted}.")]
     return starting or [check_choice("method", wanted, known)]
-
-
-def _with_naive(result: AdjustedPosterior) -> pd.DataFrame:
-    if any(map(is_naive, result.methods)):
-        return result.table
-    naive = summary_table(
-        list(result.naive_draws.columns), result.naive_draws.to_numpy(), result.ci_level
-    )
-    naive = naive.assign(method="naive", naive_se=naive["se"], flag="")
-    table = pd.concat([naive, result.table], ignore_index=True)
-    table.attrs = result.table.attrs
-    return table

@@ -26,7 +26,7 @@ from pseudopost_py.report.plots import plot_densities, plot_influence, se_ratios
 from pseudopost_py.results import Account, Hash, Params, Posterior, Reportable, hash_of_blocks
 from pseudopost_py.results.readable import label_of, with_labels
 from pseudopost_py.results.wording import is_naive, method_names
-from pseudopost_py.stan.names import variable_of
+from pseudopost_py.stan.names import name_list, variable_of
 
 # Quantities that get figures of their own, which would otherwise make a page of any length: all,
 # if there are few; or else those that were asked for one by one; or else a sample.
@@ -168,8 +168,7 @@ def _singled_out(
     names = list(result.summary(params)["param"].unique())
     if len(names) <= _FEW:
         return names, ""
-    asked = [params] if isinstance(params, str) else [] if params is None else list(params)
-    meant = (result.summary(each)["param"].unique() for each in asked[:_MOST_NAMED])
+    meant = (result.summary(each)["param"].unique() for each in name_list(params)[:_MOST_NAMED])
     chosen = list(dict.fromkeys(own[0] for own in meant if len(own) == 1))
     if len(chosen) == len(names):
         return chosen, ""

@@ -14,7 +14,15 @@ lazy from matplotlib.textpath import text_to_path
 
 from pseudopost_py.errors import InputError, check_choice
 from pseudopost_py.numerics.arrays import Floats, Ints
-from pseudopost_py.report.axes import COLOURS, LITERAL, Plottable, is_naive, prepared, rows_of
+from pseudopost_py.report.axes import (
+    COLOURS,
+    LITERAL,
+    Plottable,
+    interval_of,
+    is_naive,
+    prepared,
+    rows_of,
+)
 from pseudopost_py.report.couplings import MOST_ITEMS, network_in
 from pseudopost_py.report.couplings import network_of as network_of
 from pseudopost_py.report.layout import label_places, ring, routes, stress_layout
@@ -148,14 +156,12 @@ def _by_intervals(result: Plottable, param: str, method: str | None) -> Verdicts
     rows = every[every["method"] == min(known, key=is_naive)]
     naive = every[every["method"].map(is_naive)].drop_duplicates("param")
     weak = rows["param"].isin(naive["param"][naive["lo"] * naive["hi"] > 0])
-    level = result.attrs.get("ci_level") if isinstance(result, pd.DataFrame) else result.ci_level
-    intervals = f"{100 * level:.3g}% intervals" if level else "Intervals"
     names = "Above zero", "Below zero", "Only the naive interval excludes zero"
     return Verdicts(
         rows,
         _kinds(rows, rows["lo"] > 0, rows["hi"] < 0, weak),
         (*names, "Flagged, so not judged", "Includes zero"),
-        f"{intervals}, with no allowance for their number",
+        f"{interval_of(result).capitalize()}s, with no allowance for their number",
     )
 
 

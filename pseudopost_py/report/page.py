@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pseudopost_py import __version__
 from pseudopost_py.errors import StanError
 from pseudopost_py.files import write_atomically
-from pseudopost_py.findings import Finding
+from pseudopost_py.findings import Finding, doubts
 from pseudopost_py.modular.result import ModularPosterior
 from pseudopost_py.report.contents import as_reportable, contents_of
 from pseudopost_py.report.feedback import add_conflict
@@ -117,7 +117,7 @@ def render_report(
         title=title or account.title,
         lead=result.heading if title else account.lead,
         table=_grid(page.table, digits, labels),
-        warnings=[*(str(each) for each in findings if each.severity != "note"), *page.warnings],
+        warnings=[*map(str, doubts(findings)), *page.warnings],
         findings=[
             *account.remarks,
             *page.remarks,

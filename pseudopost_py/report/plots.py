@@ -10,6 +10,7 @@ lazy from scipy.ndimage import gaussian_filter1d
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.errors import InputError
 from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.regression import varies
 from pseudopost_py.report.axes import (
     GREY,
     LITERAL,
@@ -102,8 +103,8 @@ def se_ratios(table: pd.DataFrame) -> pd.DataFrame:
     """Return the adjusted rows that vary, with the ratio in `est`, `lo` and `hi`."""
     if "naive_se" not in table:
         return table.iloc[:0]
-    varies = table["naive_se"] > 1e-12 * table["est"].abs()
-    table = table[~table["method"].map(is_naive).astype(bool) & varies]
+    moves = varies(table["naive_se"], table["est"])
+    table = table[~table["method"].map(is_naive).astype(bool) & moves]
     ratio, reach = table["se"] / table["naive_se"], 2 * table.get("mcse", 0) / table["naive_se"]
     return table.assign(est=ratio, lo=ratio - reach, hi=ratio + reach)
 
@@ -193,7 +194,7 @@ def plot_densities(
 def _density(values: Floats) -> tuple[Floats, Floats]:
     """Smooth a fine histogram, reflecting at its ends so that no mass crosses a bound."""
     low, first, third, high = np.quantile(values, [0.0005, 0.25, 0.75, 0.9995])
-    if high - low <= 1e-12 * abs(low):
+    if not varies(high - low, low):
         return np.array([low, low]), np.array([0.0, 1.0])
     heights, edges = np.histogram(values, 256, (low, high), density=True)
     spread = min(values.std(), (third - first) / 1.34) or values.std()

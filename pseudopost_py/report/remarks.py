@@ -8,6 +8,7 @@ import pandas as pd
 
 from pseudopost_py.adjust.result import AdjustedPosterior
 from pseudopost_py.errors import listing
+from pseudopost_py.numerics.regression import varies
 from pseudopost_py.report.axes import is_naive
 from pseudopost_py.report.plots import se_ratios, unflagged
 from pseudopost_py.results import Posterior
@@ -109,9 +110,9 @@ def _change(ratios: pd.DataFrame, own: pd.DataFrame, naive: pd.DataFrame) -> str
 
 def on_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
     """Yield the precision of the rows in `table`, which has `mcse_est`."""
-    varies = table[table["se"] > 1e-12 * table["est"].abs()]
-    if len(noise := (varies["mcse_est"] / varies["se"]).dropna()):
-        worst = label_of(varies.loc[noise.index, "param"].iloc[noise.argmax()], table)
+    moving = table[varies(table["se"], table["est"])]
+    if len(noise := (moving["mcse_est"] / moving["se"]).dropna()):
+        worst = label_of(moving.loc[noise.index, "param"].iloc[noise.argmax()], table)
         yield (
             f"The Monte Carlo error of a mean is at most {noise.max():.1%} of its posterior "
             f"standard deviation (for {worst})."
@@ -122,10 +123,7 @@ def on_posterior(result: Posterior, table: pd.DataFrame) -> Iterator[str]:
             "likelihood to the power {}. It shows how sensitive the fitted model's results are, "
             "and does not replace them.".format(*scaled.values())
         )
-    elif "imputations" not in result.diagnostics and result.sample.origin in (
-        "cut",
-        "semi-modular",
-    ):
+    elif "imputations" not in result.diagnostics and result.sample.is_modular:
         yield (
             "These are not the intervals of one Bayesian model: they limit on purpose what the "
             "second module says about the shared variables."

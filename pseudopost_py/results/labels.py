@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,30 @@ import pandas as pd
 from pseudopost_py.errors import InputError, listing, option
 from pseudopost_py.model.labelled import FamilyLabels
 from pseudopost_py.numerics.arrays import Ints
-from pseudopost_py.stan.names import Names, indices_of, is_pattern, matching, variable_of
+from pseudopost_py.stan.names import Names, indices_of, is_pattern, matching, name_list, variable_of
 
 type LabelsLike = Mapping[str, Any] | Labels | None
 type Coords = Mapping[str, Mapping[str, Any]]
 
 _NUMBER = re.compile(r"-?\d+\.?\d*")
+
+
+class Defaults(NamedTuple):
+    """The labels that hold where the user gives none.
+
+    Attributes
+    ----------
+    coords
+        A fit's ArviZ coordinates.
+    suggested
+        Those that came with the data, in the form of the option `labels`.
+    earlier
+        What the result that is being updated showed, as in `Labels.shown`.
+    """
+
+    coords: Mapping[str, Mapping[str, Any]] = {}
+    suggested: Mapping[str, Any] = {}
+    earlier: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -85,11 +103,11 @@ class Labels:
         readable = {stan.get(k, k): text for k, text in table.attrs.get("labels", {}).items()}
         return cls({name: shown for shown, name in stan.items()}, readable)
 
-    def with_defaults(self, coords: Coords, suggested: Mapping[str, Any]) -> Labels:
-        """Add a fit's ArviZ coordinates, and the labels that the data suggest."""
-        own = Labels(
-            {k: v for name, dims in coords.items() for k, v in _of_axes(name, dims).items()}
-        )
+    def with_defaults(self, defaults: Defaults) -> Labels:
+        """Return the user's labels on top of the `defaults`."""
+        coords, suggested, earlier = defaults
+        along = {k: v for name, dims in coords.items() for k, v in _of_axes(name, dims).items()}
+        own = Labels({**along, **earlier})
         # The user names an element as the fit's own table would, and an axis by its dimension.
         pairs = ((own._key(str(key), coords), label) for key, label in self.as_given.items())
         given = Labels.given({key: _by_dims(key, label, coords) for key, label in pairs})
@@ -174,8 +192,7 @@ class Labels:
 
     def resolve(self, params: str | Iterable[str], variables: Collection[str]) -> list[str]:
         """Return Stan's names for `params`, which may be labels or patterns too."""
-        wanted = [params] if isinstance(params, str) else params
-        return [name for given in wanted for name in self._meant(str(given), variables)]
+        return [name for given in name_list(params) for name in self._meant(str(given), variables)]
 
     def select(self, params: str | Iterable[str], names: Names) -> Ints:
         """Return the columns of `names`, which are Stan's, that `params` means."""

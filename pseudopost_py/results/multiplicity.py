@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import false_discovery_control
 
-from pseudopost_py.numerics.arrays import Floats
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Floats
 from pseudopost_py.numerics.maps import matrix_function
 
 CONTROLS = {
@@ -24,7 +25,6 @@ _SKEWED = 0.2
 # Draws contradict a tail area by so many Monte Carlo errors, with NUTS's usual autocorrelation.
 _CONTRADICTED, _CORRELATION_TIME = 3, 2
 _SIMULATIONS = 50_000  # leave a simultaneous p-value of 0.05 with an error of 0.001.
-_VALUES_AT_ONCE = 1 << 22
 
 
 class Sampled(NamedTuple):
@@ -100,13 +100,6 @@ def holm(p: Floats) -> Floats:
     return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
-def benjamini_hochberg(p: Floats) -> Floats:
-    """Benjamini & Hochberg (1995), for independent or positively dependent statistics."""
-    order = np.argsort(-p)
-    adjusted: Floats = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
-    return adjusted[np.argsort(order)]
-
-
 def simultaneous(p: Floats, correlation: Floats, rng: np.random.Generator) -> Floats:
     """Return the chance that the smallest of the p-values is so small, if every null holds.
 
@@ -114,7 +107,7 @@ def simultaneous(p: Floats, correlation: Floats, rng: np.random.Generator) -> Fl
     own degrees of freedom, so they are compared by their normal scores.
     """
     root = matrix_function(correlation, lambda values: np.sqrt(np.maximum(values, 0)))
-    rows = max(1, _VALUES_AT_ONCE // len(p))
+    rows = max(1, VALUES_AT_ONCE // len(p))
     sizes = np.diff([*range(0, _SIMULATIONS, rows), _SIMULATIONS])
     maxima = [np.abs(rng.standard_normal((n, len(p))) @ root).max(axis=1) for n in sizes]
     below = np.searchsorted(np.sort(np.concatenate(maxima)), -special.ndtri(p / 2))
@@ -130,4 +123,4 @@ def adjusted_p(p: Floats, control: str, correlation: Callable[[], Floats], seed:
         return p
     if control == "simultaneous":
         return simultaneous(p, correlation(), np.random.default_rng(seed))
-    return holm(p) if control == "holm" else benjamini_hochberg(p)
+    return holm(p) if control == "holm" else np.asarray(false_discovery_control(p))

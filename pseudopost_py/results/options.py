@@ -12,10 +12,11 @@ import numpy as np
 from pseudopost_py.errors import InputError, check_count, check_level
 from pseudopost_py.numerics.blas import single_threaded_blas
 from pseudopost_py.progress import showing_progress
-from pseudopost_py.results.labels import Coords, Labels, LabelsLike
+from pseudopost_py.results.labels import Defaults, Labels, LabelsLike
 from pseudopost_py.sampling import Sampler
 from pseudopost_py.sampling.parallel import as_executor
 from pseudopost_py.sampling.settings import NutsSettings
+from pseudopost_py.stan.names import Names, name_list
 
 Params = str | Sequence[str] | None
 SamplerLike = Mapping[str, Any] | None
@@ -56,22 +57,21 @@ class Options:
     def naming(self) -> Labels:
         return Labels.given(self.labels)
 
-    def in_stan_names(
-        self, variables: Collection[str], coords: Coords, suggested: Mapping[str, Any]
-    ) -> Self:
-        """Put Stan's names for the labels and patterns in `params`. Call it once, before the work.
-
-        `coords` and `suggested` are the labels that came with the fit and with the data.
-        """
-        labels = self.naming.with_defaults(coords, suggested)
+    def in_stan_names(self, variables: Collection[str], defaults: Defaults) -> Self:
+        """Put Stan's names for the labels and patterns in `params`, once, before the work."""
+        labels = self.naming.with_defaults(defaults)
         return replace(self, params=labels.resolve(self.named, variables) or None, labels=labels)
+
+    def for_names(self, names: Names, defaults: Defaults) -> Self:
+        """The same where the elements are known too, so that the labels can be checked."""
+        options = self.in_stan_names(names.variables, defaults)
+        options.naming.check(names)
+        return options
 
     @property
     def named(self) -> list[str]:
         """The names in `params`; none if it was left out."""
-        if self.params is None:
-            return []
-        return [self.params] if isinstance(self.params, str) else list(self.params)
+        return name_list(self.params)
 
     def new_sampler(self, stream: int = 0) -> Sampler:
         """Return a sampler whose random numbers the seed fixes, and other streams do not share."""

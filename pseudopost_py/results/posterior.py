@@ -28,6 +28,7 @@ from pseudopost_py.results.result import (
     evaluated,
 )
 from pseudopost_py.results.stated import percent, record_of
+from pseudopost_py.results.wording import POSTERIOR_METHODS
 from pseudopost_py.stan.names import Names
 
 InheritedErrors = Callable[[Floats], tuple[Floats, Floats]]
@@ -158,7 +159,7 @@ class Posterior(Result):
             f"{level} equal-tailed intervals of {count} draws."
         )
         return Account(
-            f"{self.title} by {self.method}",
+            f"{self.title} by {POSTERIOR_METHODS.get(self.method, self.method)}",
             f"{count} draws, {level} intervals",
             [*self.sentences, summary],
             {"Seed": self.seed, "Seed of Stan's transformed data": self.sample.seed},

@@ -17,7 +17,7 @@ import pseudopost_py  # `plot` and `report` are shorthand for its functions, loa
 from pseudopost_py.draws import Draws
 from pseudopost_py.draws.to_arviz import to_arviz
 from pseudopost_py.errors import ComputationError, InputError, listing
-from pseudopost_py.findings import Finding
+from pseudopost_py.findings import Finding, doubts
 from pseudopost_py.model.frame import MOST_DENSE
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.results import display
@@ -93,7 +93,7 @@ class Reportable(ABC):
     @property
     def warnings(self) -> tuple[str, ...]:
         """The findings that are more than notes, in words."""
-        return tuple(str(each) for each in self.findings if each.severity != "note")
+        return tuple(map(str, doubts(self.findings)))
 
     def summary(self, params: Params = None) -> pd.DataFrame:
         """Return the rows of `table` for some variables or elements."""

@@ -11,6 +11,7 @@ from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.maps import correlation
 from pseudopost_py.numerics.regression import are_whole_numbers
 from pseudopost_py.results.multiplicity import CONTROLS, Sampled, adjusted_p, statistics, two_sided
+from pseudopost_py.results.stated import percent
 
 CONSTANT, DISCRETE, ON_A_BOUND = "constant", "discrete", "null is on or past its bound"
 
@@ -46,7 +47,7 @@ def table_of_tests(
     table = rows[["param", "est", "se"]].reset_index(drop=True)
     table = table.assign(null=nulls, statistic=statistic, df=df, p_value=p, p_adjusted=adjusted)
     table = table.assign(reject=adjusted <= alpha, flag=flags)
-    rule = CONTROLS[control].format(f"{100 * alpha:.3g}%")
+    rule = CONTROLS[control].format(percent(alpha))
     table.attrs.pop("ci_level", None)
     table.attrs.update(multiplicity=control, alpha=alpha)
     table.attrs["caption"] = f"Two-sided tests, {len(family)} in all. {rule}."

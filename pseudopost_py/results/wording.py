@@ -1,4 +1,4 @@
-"""An adjustment's method labels and flags, in words for a reader who did not run it."""
+"""Methods' labels and flags, in words for a reader who did not run it."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -20,6 +20,20 @@ _BREADS = {
 }
 _MEATS = {"score": "scores at one point", "scoreavg": "averaged scores"}
 _INTERVALS = {"quant": "quantile intervals", "wald": "Wald intervals"}
+
+POSTERIOR_METHODS = {
+    "psis": "reweighting the draws",
+    "importance": "importance sampling",
+    "refit": "refitting",
+    "smc": "sequential Monte Carlo",
+    "normal": "approximating the earlier one",
+    "laplace": "Laplace's approximation",
+    "mcmc": "MCMC",
+    "ep": "expectation propagation",
+    "consensus": "consensus Monte Carlo",
+    "meta": "meta-analysis",
+}
+"""By `Posterior.method`, as in "Updated posterior by refitting"."""
 
 _KEPT = "The adjustment does not hold, so the row keeps at least its posterior spread."
 # By the words that a flag starts with.

@@ -10,7 +10,7 @@ from pseudopost_py.sampling.nuts import Sampler
 from pseudopost_py.sampling.parallel import run_tasks
 from pseudopost_py.stan.workers import cores
 
-_VALUES_AT_ONCE = 1 << 21
+_BATCH_VALUES = 1 << 21  # 16 MB, of which weighing makes several copies
 _FEWEST_ROWS, _MOST_ROWS = 16, 250  # of a batch: enough to vectorise, and few enough to share out
 _MOST_TASKS = 64  # Each carries a copy of the program, its data and the function.
 
@@ -22,7 +22,7 @@ def in_batches[Output](
     sampler: Sampler,
 ) -> list[Output]:
     """Return `function` of each batch of rows. The size of the job alone fixes the batches."""
-    step = int(np.clip(_VALUES_AT_ONCE // values_a_row, _FEWEST_ROWS, _MOST_ROWS))
+    step = int(np.clip(_BATCH_VALUES // values_a_row, _FEWEST_ROWS, _MOST_ROWS))
     pieces = [rows.take(slice(at, at + step)) for at in range(0, len(rows), step)]
     batches = list(zip(pieces, sampler.spawn(len(pieces)), strict=True))
     each = -(-len(batches) // (_MOST_TASKS if sampler.executor else min(4 * cores(), _MOST_TASKS)))

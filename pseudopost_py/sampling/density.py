@@ -8,12 +8,10 @@ import numpy as np
 
 from pseudopost_py.errors import ComputationError
 from pseudopost_py.model import Factor, Program, RejectedRow, Term, row_seeds
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Floats, Ints
 from pseudopost_py.numerics.newton import Modes, newton
 from pseudopost_py.sampling.thresholds import INIT_RADIUS, SEARCH_FACTORS, SEARCH_ROUNDS
 from pseudopost_py.stan.target import Chains, Target
-
-_VALUES_AT_ONCE = 1 << 22
 
 
 def merged(*terms: Term) -> list[Term]:
@@ -182,7 +180,7 @@ class Density:
         """Apply `function` to whole points, a block of rows at a time, since φ may be long."""
         each = points.size // self.size // max(1, len(self))
         by_row = points.reshape(len(self), each, self.size)
-        step = max(1, _VALUES_AT_ONCE // max(1, each * (self.program.size + self.given.shape[1])))
+        step = max(1, VALUES_AT_ONCE // max(1, each * (self.program.size + self.given.shape[1])))
         blocks = (slice(at, at + step) for at in range(0, max(1, len(self)), step))
         values = np.concatenate([function(*self.take(b).whole(by_row[b])) for b in blocks])
         return values.reshape(*points.shape[:-1], *values.shape[1:])

@@ -11,8 +11,10 @@ from pseudopost_py.errors import InputError, check_choice, check_count, listing,
 from pseudopost_py.findings import concerning, note, warn
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, SharedLike, as_data
 from pseudopost_py.model.batch import global_variables, omitted_findings
+from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.results import (
     PSIS,
+    Defaults,
     Labels,
     LabelsLike,
     Options,
@@ -23,10 +25,11 @@ from pseudopost_py.results import (
 )
 from pseudopost_py.results.columns import kept_columns
 from pseudopost_py.results.options import DEFAULT_DRAWS
+from pseudopost_py.results.wording import POSTERIOR_METHODS
 from pseudopost_py.shards.checks import checked_batches, refuse_empty
 from pseudopost_py.shards.passes import Passes
 from pseudopost_py.stan.names import variable_of
-from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted, for_program
+from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted
 
 COMBINERS = {
     "ep": "by expectation propagation ($vehtari2020)",
@@ -108,9 +111,9 @@ def fit_shards(
     check_count("max_iterations", max_iterations, 1)
     options = Options(params, draws, ci_level, executor, sampler, progress, seed, labels=labels)
     is_list = isinstance(shards, Iterable) and not isinstance(shards, Mapping | str)
-    if not (given := [as_data(shard) for shard in shards] if is_list else []):
+    if not (listed := list(shards) if is_list else []):
         raise InputError("`shards` must be a list of Stan data sets; `split_data` makes one.")
-    refuse_empty(given)
+    refuse_empty(given := list(map(as_data, listed)))
     data = [shard | {"use_priors": 1} for shard in given]  # The prior must count, once.
     count, nuts = draws_wanted(options, DEFAULT_DRAWS), options.new_sampler()
     with (
@@ -118,7 +121,9 @@ def fit_shards(
         Model.open(model, data[0], None, observed, name_lli, "shard 1") as first,
     ):
         program = first.program
-        options = for_program(options, program, {}, None)
+        options = options.for_names(
+            program.names, Defaults({}, labels_in(listed[0], program.source))
+        )
         wanted = kept_columns(program, options.named, name_lli)
         batches = checked_batches(first, data, shared, nuts)
         variables = {*batches[0].shared.variables, *global_variables([b.shared for b in batches])}
@@ -157,7 +162,8 @@ def _local_posterior(options: Options, name_lli: str | None, outcome: Outcome) -
     program = outcome.program
     columns = kept_columns(program, options.named, name_lli)
     options = replace(options, params=options.named or list(program.names.take(columns).variables))
-    said = [f"These are the draws of one shard of the data, by {outcome.method}."]
+    way = POSTERIOR_METHODS.get(outcome.method, outcome.method)
+    said = [f"These are the draws of one shard of the data, by {way}."]
     inputs = [hash_of("model", program.source), hash_of("shard", program)]
     return outcome.posterior(UpdatedPosterior, options, columns, _TITLE, said, inputs, "shards")
 

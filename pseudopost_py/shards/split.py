@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.model import DataLike, as_data
+from pseudopost_py.model.labelled import LabelledData
 from pseudopost_py.numerics.arrays import Ints
 from pseudopost_py.updating.rows import Axis, Variables, row_axis
 
@@ -53,7 +54,8 @@ def split_data(
     >>> second["N"], second["J"], second["y"].tolist(), second["g"].tolist()
     (2, 1, [6, 7], [1, 1])
     """
-    data = as_data(data)
+    labelled = data if isinstance(data, LabelledData) else {}
+    data = labelled | as_data(data)
     per_row, per_group = row_axis(data, rows, size), Axis(data, groups, group_size, "groups")
     if by is None and (groups or group_size):
         raise InputError("`groups` and `group_size` need `by`, the variable with each row's group.")

@@ -39,6 +39,11 @@ def indices_of(name: str) -> list[str]:
     return rest[1:].partition("]")[0].split(",") if rest.startswith("[") else []
 
 
+def name_list(given: str | Iterable[str] | None) -> list[str]:
+    """Return an argument that takes one name, several or none, as a list."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def is_pattern(name: str) -> bool:
     """In a pattern, `*` stands for any text and `?` for any one character."""
     return "*" in name or "?" in name
@@ -98,7 +103,7 @@ class Names(tuple[str, ...]):
         Raises `InputError`, listing the valid names, for one that is unknown.
         """
         columns: list[int] = []
-        for given in [wanted] if isinstance(wanted, str) else wanted:
+        for given in name_list(wanted):
             spelt = given in self.variables or given in self.position  # labels may have spaces
             name = given if spelt else str(given).replace(" ", "")
             within = self.variables.get(variable_of(name))

@@ -53,7 +53,7 @@ class Source:
     def from_json(cls, text: str) -> Source:
         fields = json.loads(text)
         flags = tuple(fields["stanc_flags"]), tuple(fields["make_flags"])
-        places = tuple(Place(*place) for place in fields.get("places", ()))
+        places = tuple(Place(*place) for place in fields["places"])
         return cls(fields["name"], fields["code"], *flags, fields["user_header"], places)
 
     def place(self, line: int) -> Place:

@@ -39,7 +39,7 @@ class Exact:
     sampler: Sampler
 
     def __post_init__(self) -> None:
-        if self.previous.draws.origin in ("cut", "semi-modular", "adjusted"):
+        if self.previous.draws.is_modular or self.previous.draws.origin == "adjusted":
             raise InputError(
                 f"These {self.previous.draws.origin} draws are not the model's posterior on "
                 "`data`. Pass `new_data` alone to use them as a prior."

@@ -11,12 +11,10 @@ from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.errors import check_count, listing
 from pseudopost_py.findings import Finding, note, warning
 from pseudopost_py.model import Program
-from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.numerics.arrays import Floats, Ints
 from pseudopost_py.numerics.mcmc import mcse_mean
 from pseudopost_py.results import Hash, Options, Posterior
 from pseudopost_py.results.columns import declared_bounds, output, reported_by_default
-from pseudopost_py.results.labels import Coords
 from pseudopost_py.sampling import Density, Run
 from pseudopost_py.sampling.importance import Resampled
 from pseudopost_py.stan.names import Names
@@ -168,15 +166,6 @@ def with_lp(
     if lp is not None:
         names, values = Names([*names, "lp__"]), np.column_stack([values, lp])
     return Draws(names, InMemory(values), chain_lengths, seed=seed, origin=origin)
-
-
-def for_program(options: Options, program: Program, coords: Coords, data: object) -> Options:
-    """Return the options with `params` in Stan's names, once the labels are known to fit."""
-    options = options.in_stan_names(
-        program.names.variables, coords, labels_in(data, program.source)
-    )
-    options.naming.check(program.names)
-    return options
 
 
 def draws_wanted(options: Options, default: int) -> int:

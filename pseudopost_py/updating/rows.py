@@ -8,6 +8,7 @@ import numpy as np
 
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Ints
+from pseudopost_py.stan.names import name_list
 
 Variables = str | Sequence[str] | Mapping[str, int]
 
@@ -22,9 +23,9 @@ class Axis:
         size: str | Sequence[str] | None,
         what: str,
     ) -> None:
-        names = [variables] if isinstance(variables, str) else list(variables)
+        names = name_list(variables)
         self.axes = dict(variables) if isinstance(variables, Mapping) else dict.fromkeys(names, 0)
-        self.sizes = [size] if isinstance(size, str) else list(size or ())
+        self.sizes = name_list(size)
         if absent := [name for name in [*names, *self.sizes] if name not in data]:
             raise InputError(f"The data have no {listing(absent)}; they have {listing(data, 40)}.")
         self.arrays = {name: np.asarray(data[name]) for name in names}
@@ -55,7 +56,7 @@ def row_axis(
     if rows is None and size:
         count = Axis(data, (), size, "rows").length
         shapes = {name: np.shape(value) for name, value in data.items()}
-        sizes = [size] if isinstance(size, str) else size
+        sizes = name_list(size)
         same = [
             k for k, v in data.items() if isinstance(v, Integral) and v == count and k not in sizes
         ]

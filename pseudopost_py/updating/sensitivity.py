@@ -20,13 +20,13 @@ from pseudopost_py.model.labelled import labels_in
 from pseudopost_py.model.pointwise import Declared
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.numerics.mcmc import mcse_mean
-from pseudopost_py.results import LabelsLike, Options, Params, SamplerLike, hash_of
+from pseudopost_py.results import Defaults, LabelsLike, Options, Params, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns, without_rows
 from pseudopost_py.results.result import table_attributes
 from pseudopost_py.sampling import Density, Weights
 from pseudopost_py.updating.exact import EXACT_METHODS, Exact
 from pseudopost_py.updating.previous import Previous
-from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted, for_program
+from pseudopost_py.updating.result import UpdatedPosterior, draws_wanted
 from pseudopost_py.updating.thresholds import CONFLICT, NEARBY_POWERS, SENSITIVE
 from pseudopost_py.updating.update import sentences
 
@@ -97,8 +97,9 @@ def power_sensitivity(
             prior = Density([part]).log_density(u) if isinstance(part, Term) else part.total(u)
             default, suggested = list(program.parameters.variables), labels_in(data, program.source)
             findings += [*exact.findings, note("reading", opened.summary())]
-    options = options.in_stan_names(draws.variables, draws.coords, suggested)
-    options.naming.check(draws.names)
+    options = options.for_names(
+        draws.names, Defaults(draws.coords, suggested, previous.labels.shown)
+    )
     frame = draws.frame(options.named or default)
     values, table = frame.to_numpy(), pd.DataFrame({"param": options.naming.of(frame.columns)})
     table.attrs.update(options.naming.attributes(list(frame.columns)))
@@ -216,7 +217,8 @@ def power_scale(
         Model.open(model, data, previous.draws.seed, observed, name_lli) as opened,
     ):
         program = opened.program
-        options = for_program(options, program, previous.draws.coords, data)
+        defaults = previous.labels_for(program, program.names.variables, data)
+        options = options.for_names(program.names, defaults)
         columns, exact = (
             kept_columns(program, options.named, name_lli),
             Exact(previous, program, nuts),

@@ -4,14 +4,15 @@ import os
 from concurrent.futures import Executor
 from dataclasses import replace
 
-from pseudopost_py.draws import Draws, FitLike
+from pseudopost_py.draws import FitLike
 from pseudopost_py.errors import InputError, check_choice, listing, option
 from pseudopost_py.findings import note, warn
 from pseudopost_py.model import DataLike, Model, ModelLike, ObservedLike, Shared, SharedLike
-from pseudopost_py.results import PSIS, LabelsLike, Options, Params, SamplerLike, hash_of
+from pseudopost_py.model.labelled import labels_in
+from pseudopost_py.results import PSIS, Defaults, LabelsLike, Options, Params, SamplerLike, hash_of
 from pseudopost_py.results.columns import kept_columns
-from pseudopost_py.results.labels import Coords
 from pseudopost_py.results.options import DEFAULT_DRAWS
+from pseudopost_py.stan.names import name_list
 from pseudopost_py.updating.all_data import enlarged_update
 from pseudopost_py.updating.exact import Exact
 from pseudopost_py.updating.new_data import NewBatch
@@ -22,7 +23,6 @@ from pseudopost_py.updating.result import (
     Outcome,
     UpdatedPosterior,
     draws_wanted,
-    for_program,
     stream_of,
 )
 from pseudopost_py.updating.stand_in import StandIn
@@ -125,8 +125,10 @@ def update_posterior(
         with Model.open(model, latest, stan_seed, observed, name_lli, f"`{about}`") as opened:
             program = opened.program
             chosen = Shared(opened, shared) if previous else _covered(opened, fit)
-            coords = _coordinates(previous.draws, chosen) if previous else {}
-            options = for_program(options, program, coords, latest)
+            defaults = Defaults({}, labels_in(latest, program.source))
+            if previous:
+                defaults = previous.labels_for(program, chosen.variables, latest)
+            options = options.for_names(program.names, defaults)
             columns = kept_columns(program, options.named, name_lli)
             inputs = [hash_of("model", program.source), hash_of(about.replace("_", " "), program)]
             if previous is None:
@@ -151,7 +153,7 @@ def update_posterior(
             result = outcome.posterior(
                 UpdatedPosterior, options, columns, "Updated posterior", sentences(outcome), inputs
             )
-    result.sample = replace(result.sample, coords={**coords, **result.sample.coords})
+    result.sample = replace(result.sample, coords={**defaults.coords, **result.sample.coords})
     warn(result.findings)
     return result
 
@@ -167,13 +169,6 @@ def sentences(outcome: Outcome) -> list[str]:
             f"whose error on draws that were held out was {error:.1g}."
         )
     return said
-
-
-def _coordinates(old: Draws, shared: Shared) -> Coords:
-    """Keep the ArviZ coordinates of the parameters that still mean what they did."""
-    new = shared.program.names
-    same = [name for name in shared.variables if name in old.coords and name in new.variables]
-    return {name: old.coords[name] for name in same if new.shape(name) == old.names.shape(name)}
 
 
 def _covered(model: Model, prior: ParametricPrior) -> Shared:
@@ -193,6 +188,5 @@ def _check_prior_call(
         raise InputError(
             f"A parametric prior has no draws: use `new_data` and {option('method', 'normal')}."
         )
-    named = [shared] if isinstance(shared, str) else shared
-    if named is not None and set(named) != set(prior.shared):
+    if shared is not None and set(name_list(shared)) != set(prior.shared):
         raise InputError(f"The prior covers {listing(prior.shared)}; leave `shared` out.")

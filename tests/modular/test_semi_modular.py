@@ -205,3 +205,13 @@ def test_best_passes_over_a_fit_that_did_not_converge():
     with pytest.warns(pp.PseudopostWarning, match=f"did not converge at γ = {top:g}"):
         assert one_failed.best == 1 - top
     assert one_failed.criterion.query("converged")["elpd_diff"].item() == 0
+
+
+def test_the_criterion_of_many_units_holds_with_thinned_draws():
+    z, w = np.array(BIASED["data"]["z"]), np.random.default_rng(0).normal(0.3, size=1000)
+    case = biased(n2=len(w), w=w, sigma_eta=0.15)
+    path = pp.semi_modular_path(**case, gammas=[0], suspect="w", predict="w")
+    exact = exact_loo("power", 0, z, w, 0.15)[len(z) :]
+    # A score moves by its residual times the error in the mean, from at least 200 draws of φ.
+    error = (1 + np.abs(w - 0.3)) / np.sqrt(len(w) * 200)
+    np.testing.assert_array_less(np.abs(path.pointwise[0].elpd - exact), Z * error)

@@ -176,8 +176,9 @@ def test_labels_of_an_update_go_on_to_the_next():
     assert list(first.table["param"]) == list(first.cov()) == ["beta[dose]", "intercept"]
     assert_allclose(first.draws["beta[dose]"], plain.draws["beta[2]"])
     assert list(first.monte_carlo_errors["param"]) == ["beta[dose]", "intercept"]
-    second = pp.update_posterior(first, model=case.model, new_data=later, params="beta")
-    assert list(second.table["param"]) == ["beta[age]", "beta[dose]", "beta[sex]"]
+    second = pp.update_posterior(first, model=case.model, new_data=later)
+    assert list(second.table["param"]) == ["intercept", "beta[age]", "beta[dose]", "beta[sex]"]
+    assert "by reweighting the draws" in str(second)
     given = {"model": case.model, "data": old, "labels": labels, "params": "b*"}
     for table in pp.power_sensitivity(case.fit, **given), pp.power_scale(case.fit, **given).table:
         assert list(table["param"]) == ["beta[age]", "beta[dose]", "beta[sex]"]
@@ -194,7 +195,8 @@ def test_labels_of_a_cut_and_its_relatives(tmp_path):
     assert list(cut.table["param"]) == ["eta[slope]", *(f"phi[{c}]" for c in countries)]
     assert cut.table["est"][0] == pytest.approx(13.7, abs=0.5)
     assert list(cut.conflict().table["param"]) == list(cut.table["param"][1:])
-    assert list(cut.propagation("eta[slope]", outer=20, inner=20).table["param"]) == ["eta[slope]"]
+    split = cut.propagation("eta[slope]", outer=20, inner=20)
+    assert list(split.table["param"]) == list(split.summary("eta[2]")["param"]) == ["eta[slope]"]
     cut.report(tmp_path / "cut.html")
     assert "phi[M]" in (tmp_path / "cut.html").read_text("utf-8")
     assert list(pp.module_conflict(**case, params="phi[B]").table["param"]) == ["phi[B]"]
@@ -210,6 +212,9 @@ def test_the_labels_of_data_are_for_people_and_for_bundled_programs_alone():
     assert result.table.attrs["labels"] == {"alpha[5]": "alpha[numbing]"}
     assert list(result.summary("alpha[numbing]")["param"]) == ["alpha[5]"]
     assert case.adjust("alpha[1]", labels=data.labels).index.tolist() == ["alpha[intrusion]"]
+    shards = pp.split_data(data | {"use_priors": 1}, 2, size="n")
+    sharded = pp.fit_shards(shards, model=case.model, params="alpha[5]")
+    assert sharded.table.attrs["labels"] == {"alpha[5]": "alpha[numbing]"}
     assert labels_in(data, as_source(pp.bundled_path("ising"))) == data.labels
     assert labels_in(data, as_source(PROGRAMS / "glm.stan")) == {}
 

@@ -66,7 +66,7 @@ def _for_levels(dependence: Dependence, groups: Groups) -> Kernel:
         kernel = dependence.kernel(groups.count)
     except InputError:
         kernel = dependence.of_some_rows(np.isin(np.arange(1, groups.levels + 1), groups.numbers))
-    return replace(kernel, description=f"{kernel.description}, where a unit is a group")
+    return replace(kernel, description=kernel.description.replace(" unit", " group"))
 
 
 def _gathered(kernel: Kernel, groups: Groups) -> Kernel:

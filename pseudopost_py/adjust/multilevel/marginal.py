@@ -11,7 +11,7 @@ from pseudopost_py.adjust.multilevel.straightening import Straightening, non_cen
 from pseudopost_py.errors import in_words
 from pseudopost_py.model import Effects, Groupings, Groups, NoGroups
 from pseudopost_py.model.pointwise import Pointwise
-from pseudopost_py.numerics.arrays import Floats, Ints
+from pseudopost_py.numerics.arrays import VALUES_AT_ONCE, Floats, Ints
 from pseudopost_py.numerics.coordinates import have_two_modes
 from pseudopost_py.numerics.marginal_scores import (
     DRAWS_PER_REGRESSOR,
@@ -21,8 +21,6 @@ from pseudopost_py.numerics.marginal_scores import (
 from pseudopost_py.numerics.mcmc import evenly
 from pseudopost_py.progress import stage
 from pseudopost_py.stan.names import variable_of
-
-_VALUES_AT_ONCE = 1 << 22
 
 
 class Marginal(Pointwise):
@@ -112,7 +110,7 @@ class Marginal(Pointwise):
         size, spread = len(self.measured), u.std(axis=0)
         derivatives = np.empty((self.size, size, len(u)), np.float32)
         prior = np.empty((len(u), size))
-        count = max(1, _VALUES_AT_ONCE // ((size + 1) * max(u.shape[1], self.size)))
+        count = max(1, VALUES_AT_ONCE // ((size + 1) * max(u.shape[1], self.size)))
         with stage("Marginal scores, draw", len(u)) as advance:
             for some in (slice(at, at + count) for at in range(0, len(u), count)):
                 points = np.repeat(u[None, some], size + 1, axis=0)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from cmdstanpy import CmdStanMCMC, CmdStanModel
+lazy from cmdstanpy import CmdStanMCMC, CmdStanModel
 
 from pseudopost_py.adjust.designs import Dependence, kernel_for
 from pseudopost_py.adjust.evidence import FromProgram

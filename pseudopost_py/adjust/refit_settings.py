@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cmdstanpy import CmdStanMCMC
+lazy from cmdstanpy import CmdStanMCMC
 
 from pseudopost_py.draws import Draws
 from pseudopost_py.draws.convert import as_paths

@@ -4,7 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 import pandas as pd
-from cmdstanpy import CmdStanModel
+lazy from cmdstanpy import CmdStanModel
 
 from pseudopost_py.errors import check_choice
 from pseudopost_py.model.compiling import compile_model

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from cmdstanpy import CmdStanMLE
+lazy from cmdstanpy import CmdStanMLE
 
 from pseudopost_py.draws.unconstrain import unconstrain_rounded, unconstrain_some
 from pseudopost_py.errors import InputError, listing
 from pseudopost_py.numerics.arrays import Floats
 from pseudopost_py.stan.program import Program
 
-PointLike = CmdStanMLE | Mapping[str, Any]
+type PointLike = CmdStanMLE | Mapping[str, Any]
 
 
 def whole_point(program: Program, point: PointLike, argument: str) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from cmdstanpy import CmdStanModel
+lazy from cmdstanpy import CmdStanModel
 
 from pseudopost_py.draws import Draws, as_draws
 from pseudopost_py.errors import InputError

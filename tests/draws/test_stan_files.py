@@ -86,17 +86,21 @@ def test_chain_ten_follows_chain_two(tmp_path):
     assert np.array_equal(as_draws(tmp_path).values("log_lik"), LOG_LIK)
 
 
-def test_streaming_gives_the_table_that_memory_does(tmp_path, monkeypatch):
+@pytest.mark.parametrize("room", [0, 1 << 20])
+def test_streaming_gives_the_table_that_memory_does(tmp_path, monkeypatch, room):
     paths = write_chains(tmp_path, saved="true", warmup_rows=100)
     expected = pp.adjust_pseudo_posterior(paths)
     monkeypatch.setattr(from_files, "STREAM_ABOVE", 1)
     monkeypatch.setattr(streamed, "BLOCK_BYTES", 9000)
+    monkeypatch.setattr(streamed, "KEPT_BYTES", room)
     monkeypatch.setattr(csv_rows, "BATCH_BYTES", 5000)
     draws = pickle.loads(pickle.dumps(as_draws(paths)))
     assert len(list(draws.store.blocks(draws.names.select("log_lik")))) > 5
     pd.testing.assert_frame_equal(pp.adjust_pseudo_posterior(draws), expected, rtol=1e-9)
     assert_clean(draws)
     paths[1].unlink()
+    if room:  # What fits is parsed only once.
+        assert sum(map(len, draws.store.blocks(draws.names.select("log_lik")))) == len(draws)
     with pytest.raises(pp.InputError, match=r"chain-2\.csv has changed or gone"):
         draws.values("log_lik")
 

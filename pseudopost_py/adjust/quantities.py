@@ -158,7 +158,8 @@ def select(
         notes.append(_left_out(fit, names.take(np.flatnonzero(~finite)), values[:, ~finite]))
         names, columns, values = known.take(columns[finite]), columns[finite], values[:, finite]
     if not names:
-        raise InputError("There is nothing to report: `params` selects no values.")
+        why = " ".join(each.text for each in notes) or f"{option('params')} selects no values."
+        raise InputError(f"There is nothing to report. {why}")
     _require_finite(names, values, "draw")
     chosen = {given: known.take(labels.select(given, known)) for given in bounds or {}}
     limits = _limits(names, values, bounds or {}, chosen)

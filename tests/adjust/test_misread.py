@@ -150,6 +150,12 @@ def test_rows_of_log_lik_in_another_order_are_refused(rows):
         adjusted(log_lik=FIT["log_lik"][rows])
 
 
+def test_an_infinite_cell_is_named_when_it_leaves_nothing_to_report():
+    draws = {"b": DRAWS.b.mask(DRAWS.index == 6, np.inf).to_numpy(), "log_lik": FIT["log_lik"]}
+    with pytest.raises(pp.InputError, match=r"nothing to report.*not finite: b"):
+        pp.adjust_pseudo_posterior(draws)
+
+
 def test_an_empty_cell_loses_no_parameter(tmp_path):
     DRAWS.assign(b=DRAWS.b.mask(DRAWS.index == 6)).to_csv(tmp_path / "draws.csv", index=False)
     for table in tmp_path / "draws.csv", pd.read_csv(tmp_path / "draws.csv"):

@@ -223,7 +223,8 @@ class Adjustment:
             # Where the delta method fails, as for a square near zero, take in the recomputed draws.
             curved = doubtful & ~self.projection.covered
             lo, hi = central_interval(moved.recomputed[:, curved], level)
-            ends[:, curved] = np.fmin(ends[0, curved], lo), np.fmax(ends[1, curved], hi)
+            lo, hi = np.fmin(ends[0, curved], lo), np.fmax(ends[1, curved], hi)
+            ends[:, curved] = lo, hi
         return ends
 
     def _factors(self, method: Method, found: Spread) -> tuple[Floats, Floats, Moved | None]:

@@ -70,6 +70,7 @@ def _predicted(values: Floats, factor: float) -> tuple[Floats, Floats, Floats, B
     weights, fitted = Weights.of(-factor * values), log_sum_exp(values) - np.log(values.shape[1])
     elpd, trusted = log_sum_exp(weights.log_weights + values), weights.trusted()
     normal = centre + (0.5 - factor) * values.var(axis=1)
+    cautious = np.minimum(elpd, normal)
     # The means are known from all the draws, so thinning need not add its error to them.
-    elpd = np.where(trusted, elpd, np.minimum(elpd, normal)) - centre
+    elpd = np.where(trusted, elpd, cautious) - centre
     return elpd, fitted - centre, weights.k, trusted

@@ -44,7 +44,8 @@ class Unbounded:
         usual = np.abs(self.centred).mean(axis=0)
         self.heavy_tailed = (usual < limits.HEAVY_TAILS * np.sqrt(self.variance)) & ~self.fixed
         self.pivot = np.zeros_like(self.centre)
-        self.pivot[self.heavy_tailed] = np.median(self.centred[:, self.heavy_tailed], axis=0)
+        medians = np.median(self.centred[:, self.heavy_tailed], axis=0)
+        self.pivot[self.heavy_tailed] = medians
 
     def stretched(self, centred: Floats, factor: Floats | float) -> Floats:
         """Return the values that lie `factor` times as far from the middle as `centred` do."""
@@ -86,7 +87,8 @@ class Projection:
             (scale.fixed, coordinates.z @ self.loadings[:, scale.fixed]),
         )
         for columns, values in stand_ins:
-            self.working[:, columns] = standardised(values) * sd[columns]
+            scaled = standardised(values) * sd[columns]
+            self.working[:, columns] = scaled
         self.loadings = coordinates.loadings(self.working)
         left = 1 - (self.loadings**2).sum(axis=0) / scale.variance
         self.covered = ((left < limits.NONLINEAR) | scale.fixed) & bool(len(self.loadings))
@@ -173,7 +175,8 @@ def _agreeing(scale: Unbounded, recomputed: Floats, factor: Floats, tried: Bools
     after = to_unbounded(recomputed[:, agrees], scale.bounds[:, agrees]) - scale.centre[agrees]
     before, factor = scale.centred[:, agrees], factor[agrees]
     spread = robust_spread(before, 0)
-    shift = np.abs(np.median(after, axis=0) - np.median(before, axis=0))
+    old, new = np.median(before, axis=0), np.median(after, axis=0)
+    shift = np.abs(new - old)
     ratio = robust_spread(after, 0) / (spread * factor)
     agrees[agrees] = (shift <= limits.MOVED * spread * np.maximum(factor, 1)) & (
         np.abs(np.log(ratio)) <= np.log(limits.OTHER_SPREAD)

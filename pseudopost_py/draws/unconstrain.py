@@ -102,7 +102,8 @@ def unconstrain_rounded(program: Program, values: Floats, given: Floats | None =
         bad = np.flatnonzero(~np.isfinite(u).all(axis=1))
         if not len(bad):
             return u
-        cap = ROUNDING * np.maximum(np.abs(values[bad]), np.abs(inside))
+        sizes = np.abs(values[bad])
+        cap = ROUNDING * np.maximum(sizes, np.abs(inside))
         step = fraction * (inside - values[bad]) if fraction else varies * rng.uniform(-cap, cap)
         nudged = project(values[bad] + np.clip(step, -cap, cap), sums)
         u[bad] = program.unconstrain(nudged, given=given_at(bad), strict=False)

@@ -333,7 +333,10 @@ class Placement:
             if key not in nodes:
                 nodes[key] = self._new_nodes(1)
             self._place(term, nodes[key])
-        for number in np.unique(self.terms.site[terms[self.node[terms] >= self.cells.rows]]):
+        beyond_rows = self.node[terms] >= self.cells.rows
+        extra = terms[beyond_rows]
+        numbers = self.terms.site[extra]
+        for number in np.unique(numbers):
             self.extra_units.append(
                 f"the passes of the loop around line {self._line(self.sites[number])}"
             )

@@ -167,7 +167,8 @@ def _move_with_loss(modules: Modules, columns: Ints) -> Bools:
     probes, eta = modules.joint.probes, np.repeat(modules.joint.eta[:, None], 2, axis=1)
     eta[:, 1, modules.rate.acts_on(probes, eta[:, 0])] += 0.01
     values = probes.constrain(eta, columns, np.random.default_rng(0))
-    moved: Bools = np.nansum(np.abs(values[:, 1] - values[:, 0]), axis=0) > 0
+    change = np.abs(values[:, 1] - values[:, 0])
+    moved: Bools = np.nansum(change, axis=0) > 0
     return moved
 
 

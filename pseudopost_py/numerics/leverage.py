@@ -50,7 +50,9 @@ def _satterthwaite(
     """`diagonal` is Ω's, `off` its other entries' sum of squares, and `whole` is Σ aᵀH_g a."""
     trace = (copies * diagonal).sum(axis=0) + _TINY
     df = trace**2 / ((copies * diagonal**2).sum(axis=0) + np.maximum(off, 0) + _TINY)
-    variance = squares * np.where(trace > 1e-9 * whole, whole, 0) / trace
+    has_residual = trace > 1e-9 * whole
+    target = np.where(has_residual, whole, 0)
+    variance = squares * target / trace
     whole = whole + _TINY
     return PiecewiseVariance(
         variance, np.maximum(df, 1), decided / whole, diagonal / trace, trace / whole

@@ -104,9 +104,12 @@ def to_unbounded(values: Floats, bounds: Floats) -> Floats:
         gaps = np.array(
             [values[:, column] - bounds[0, column], bounds[1, column] - values[:, column]]
         )
+        is_bounded = np.isfinite(gaps)
         # A value that was rounded onto a bound goes halfway to the nearest other one.
         nearest = np.min(gaps, axis=1, keepdims=True, where=gaps > 0, initial=np.inf)
-        above, below = np.where(np.isfinite(gaps), np.log(np.maximum(gaps, nearest / 2)), 0)
+        gaps = np.maximum(gaps, nearest / 2)
+        logs = np.log(gaps)
+        above, below = np.where(is_bounded, logs, 0)
         out[:, column] = above - below
     return out
 

@@ -151,5 +151,6 @@ def _chunks(names: list[str], most: int) -> Iterator[list[str]]:
 
 def most_changed(ratios: pd.DataFrame) -> list[str]:
     """Return the quantities in order of how far their SE ratio is from 1."""
-    order = np.argsort(-np.abs(np.log(np.maximum(ratios["est"].to_numpy(), 1e-300))), kind="stable")
+    logs = np.log(ratios["est"].clip(lower=1e-300).to_numpy())
+    order = np.argsort(-np.abs(logs), kind="stable")
     return list(ratios["param"].iloc[order].unique())

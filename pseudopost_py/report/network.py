@@ -203,7 +203,8 @@ def _text_sizes(names: Sequence[str], font: float) -> Floats:
 def _spread(places: Floats, room: Floats, sizes: Floats, keep_shape: bool) -> Floats:
     """Scale the places to the room that the labels leave, stretching one axis by at most half."""
     free = np.maximum(room - 1.2 * sizes.mean(axis=0), room / 2)
-    scales = free / np.maximum(np.ptp(places, axis=0), 1e-6)
+    extent = np.ptp(places, axis=0)
+    scales = free / np.maximum(extent, 1e-6)
     spread: Floats = places * np.minimum(scales, (1 if keep_shape else 1.5) * scales.min())
     return spread
 

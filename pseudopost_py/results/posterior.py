@@ -126,7 +126,8 @@ class Posterior(Result):
             errors = mcse_sd(values, self.sample.chain_lengths)
             if self.inherited:
                 of_variance = self.inherited((values - values.mean(axis=0)) ** 2)[0]
-                errors = np.hypot(errors, np.nan_to_num(of_variance / (2 * values.std(axis=0))))
+                of_sd = of_variance / (2 * values.std(axis=0))
+                errors = np.hypot(errors, np.nan_to_num(of_sd))
         of_means = self.diagnostics["mcse"][names].to_numpy()
         return pd.DataFrame({"param": names, "mcse_est": of_means, "mcse_se": errors})
 

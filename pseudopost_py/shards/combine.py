@@ -59,7 +59,8 @@ def heterogeneity(estimates: Floats, variances: Floats) -> Heterogeneity:
     weights = 1 / variances
     total = weights.sum(axis=0)
     q = (weights * (estimates - (weights * estimates).sum(axis=0) / total) ** 2).sum(axis=0)
-    spread = np.maximum(total - (weights**2).sum(axis=0) / total, 1e-12 * total)
+    squares = (weights**2).sum(axis=0)
+    spread = np.maximum(total - squares / total, 1e-12 * total)
     return Heterogeneity(q, np.maximum(q - (len(estimates) - 1), 0) / spread * (len(weights) > 1))
 
 

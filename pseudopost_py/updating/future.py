@@ -264,7 +264,8 @@ def _forecasts(
         weights = Weights.of(running[:-1])
         log_weights, k, high = weights.log_weights, weights.k, np.flatnonzero(~weights.trusted())
         good, failed = (high[0], k[high[0]]) if len(high) else (width, np.nan)
-        joint = log_weights[:good] + sum(log_lik[lag : lag + good] for lag in range(ahead))
+        lagged = [log_lik[lag : lag + good] for lag in range(ahead)]
+        joint = log_weights[:good] + sum(lagged)
         if not np.isfinite(elpd := log_sum_exp(joint)).all():
             row = seen + np.isfinite(elpd).argmin() + 1
             raise ComputationError(

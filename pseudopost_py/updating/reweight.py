@@ -44,7 +44,9 @@ class Reweighting:
         rows = self.weights.resample(count, sampler.rng)
         lp = None if self.lp is None else self.lp + self.ratios
         alive = np.isfinite(self.log_weights)
-        values = program.constrain(np.where(alive[:, None], self.u, self.u[rows[0]]))
+        stand_in: Floats = self.u[int(rows[0])]
+        u = np.where(alive[:, None], self.u, stand_in)
+        values = program.constrain(u)
         kept = with_lp(program.parameters, values, lp, (len(values),), program.seed)
         return Outcome(
             "psis",

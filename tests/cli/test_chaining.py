@@ -35,7 +35,7 @@ def test_cut_saves_all_its_draws_and_they_cannot_be_adjusted(run):
 
 def test_two_updates_agree_with_one(run):
     first = run("update out --model ising.stan --new-data may.json --save-draws may.csv --seed 2")
-    assert "psis" in first.out
+    assert "by reweighting the draws" in first.out
     saved, fit = as_draws([Path("may.csv")]), as_draws(sorted(Path("out").glob("*.csv")))
     assert (saved.origin, saved.seed) == ("update", fit.seed)
     chained = run("update may.csv --model ising.stan --new-data june.json --format csv").table

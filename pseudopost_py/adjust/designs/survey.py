@@ -156,7 +156,8 @@ class Survey(Dependence):
         """Return (1 − f_h) n_h / (n_h − 1) for each stratum."""
         factors: Floats = unsampled * sizes / np.maximum(sizes - 1, 1)
         if lonely.any() and self.lonely_psu == "fail":
-            names = [] if self.labels is None else list(pd.unique(self.labels[lonely[strata]]))
+            is_alone = lonely[strata]
+            names = [] if self.labels is None else list(dict.fromkeys(self.labels[is_alone]))
             which = f"Stratum {listing(names)} has a single PSU (a lonely PSU)"
             if stage:
                 row = lonely[strata].argmax() + 1

@@ -117,7 +117,9 @@ class Marginal(Pointwise):
                 steps = np.empty((size, points.shape[1], 1))
                 for axis, step in enumerate(steps):
                     places, rates = self.coordinates.tangent(u[some], axis)
-                    step[:, 0] = limits.SCORE_STEP / np.abs(rates / spread[places]).max(axis=1)
+                    in_sds = rates / spread[places]
+                    fastest = np.abs(in_sds).max(axis=1)
+                    step[:, 0] = limits.SCORE_STEP / fastest
                     points[axis + 1][:, places] += step * rates
                     prior[some, axis] = (slopes[some, places] * rates).sum(axis=1)
                 values = sums(points.reshape(-1, u.shape[1])).reshape(size + 1, -1, self.size + 1)

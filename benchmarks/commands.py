@@ -12,7 +12,6 @@ import warnings
 from contextlib import chdir
 
 import numpy as np
-import pandas as pd
 from scipy.signal import lfilter
 from stanio import write_stan_json
 from timing import command, timed
@@ -91,7 +90,7 @@ def series(scale):
 
 def missing_answers(scale):
     rng, items = np.random.default_rng(scale), 6 if scale == 1 else 12
-    x = pp.simulate_ising(100 + 40 * scale, np.full(items, -1.5), 3 / items, rng).astype(float)
+    x = pp.simulate_ising(100 + 10 * scale, np.full(items, -1.5), 3 / items, rng).astype(float)
     x[rng.random(x.shape) < 0.05] = np.nan
     for name in "ising_network", "ising_network_full":
         case = Case(name, pp.ising_data(x))
@@ -102,15 +101,11 @@ def missing_answers(scale):
         yield f"adjust {name} with gaps", case.time(adjusted, "adjust", name)
 
 
-def measure(scale):
-    rows = {}
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for family in regression, two_modules, series, missing_answers:
-            rows |= dict(family(scale))
-    return pd.DataFrame(rows, ["fit, in seconds", "function", "command"]).T
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pp.PseudopostWarning)
-    table = pd.concat({size: measure(SIZES[size]) for size in sys.argv[1:] or SIZES}, axis=1)
-    print(table.round(2).to_string())
+    print("| Size | Job | Fit | Function | Command |")
+    for family in regression, two_modules, series, missing_answers:
+        for size in sys.argv[1:] or SIZES:
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                for job, (fit, function, line) in family(SIZES[size]):
+                    print(f"| {size} | {job} | {fit:.1f} s | {function:.2f} | {line:.2f} |")

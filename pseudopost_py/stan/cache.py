@@ -179,7 +179,7 @@ def _compiling(executable: Executable, work: Path) -> Iterator[Callable[[], None
     stan_file.write_text(source.code, encoding="utf-8")
     (work / RECORD).write_text(source.to_json(), encoding="utf-8")
     stanc_flags = [*source.stanc_flags, f"--filename-in-msg={stan_file.name}"]
-    flags = [*source.make_flags, *(f"STANCFLAGS+={flag}" for flag in stanc_flags)]
+    flags = [*_make_variables(source), *(f"STANCFLAGS+={flag}" for flag in stanc_flags)]
     header = work / "user_header.hpp"
     header.write_text(source.user_header, encoding="utf-8")
     flags.append(f"USER_HEADER={header}")
@@ -201,7 +201,7 @@ def _compiling(executable: Executable, work: Path) -> Iterator[Callable[[], None
 def _link(executable: Executable, work: Path, main: Path | None) -> None:
     source = executable.source
     program = work / source.name
-    flags = [f"--assume-old={program}.o", *source.make_flags]
+    flags = [f"--assume-old={program}.o", *_make_variables(source)]
     flags += [f"CMDSTAN_MAIN_O={main}", f"--assume-old={main}"] if main else []
     _run_make(flags, program, f"{source.name}.stan")
     executable.entry.keep(program, executable.path.name)
@@ -217,9 +217,14 @@ def _bridge_object(executable: Executable, work: Path) -> Path:
         for name, code in _bridge().items():
             main.with_name(name).write_text(code, encoding="utf-8")
         paths = [f"CMDSTAN_MAIN={main.with_suffix('.cpp')}", f"CMDSTAN_MAIN_O={main}"]
-        _run_make([*executable.source.make_flags, *paths], main, "the evaluator")
+        _run_make([*_make_variables(executable.source), *paths], main, "the evaluator")
         bridge.keep(main, main.name)
     return main
+
+
+def _make_variables(source: Source) -> list[str]:
+    """Clang refuses a precompiled header that is absent, or was built under other C++ options."""
+    return ["PRECOMPILED_HEADERS=false", *source.make_flags] if source.make_flags else []
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import pseudopost_py as pp
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.compiling import load_program
 from pseudopost_py.stan import cache, install
-from pseudopost_py.stan.source import as_source
+from pseudopost_py.stan.source import as_source, read_source
 
 COMPILE = (
     "import logging, sys, pseudopost_py as pp; logging.basicConfig(level='INFO');"
@@ -182,3 +182,10 @@ def test_a_user_header_works_and_its_first_error_is_shown(tmp_path):
     header.write_text("\nint first = unknown_name;\n" + "int again = also_unknown;\n" * 200)
     with pytest.raises(pp.StanError, match=r"stan:\n\S*user_header.hpp:2:.*unknown_name"):
         pp.compile_model(file, user_header=header)
+
+
+def test_cpp_options_reach_the_compiler_and_no_precompiled_header_is_in_their_way(tmp_path):
+    (file := tmp_path / "options.stan").write_text("parameters { real x; }")
+    (header := tmp_path / "stop.hpp").write_text("#ifndef __OPTIMIZE__\n#error as asked\n#endif\n")
+    with pytest.raises(pp.StanError, match="as asked"):
+        cache.sampler(read_source(file, cpp_options={"O": 0}, user_header=header))

@@ -19,7 +19,6 @@ from timing import command, timed
 import pseudopost_py as pp
 
 SIZES = {"small": 1, "large": 30}
-AUTOREGRESSION = {"prior_location": 0, "prior_scale": 2}
 
 
 class Case:
@@ -76,7 +75,8 @@ def two_modules(scale):
 
 def series(scale):
     y = lfilter([1], [1, -0.5, -0.2], np.random.default_rng(scale).normal(size=100 * scale))
-    case = Case("autoregression", {"N": len(y), "P": 2, "y": y, "use_priors": 1} | AUTOREGRESSION)
+    priors = {"prior_location": 0, "prior_scale": 2, "use_priors": 1}
+    case = Case("autoregression", {"N": len(y), "P": 2, "y": y} | priors)
     start = len(y) // 2
 
     def forecasts(**files):

@@ -11,9 +11,9 @@ from pseudopost_py.numerics.arrays import CACHED_VALUES, Bools, Floats
 from pseudopost_py.numerics.importance import log_sum_exp
 from pseudopost_py.sampling import Weights
 
-# The draws are thinned until the pieces' log-likelihoods fit in a quarter of a gigabyte. Among so
+# Pareto smoothing is slow, so the draws are thinned until it has this many values. Among so
 # many pieces each has little influence, so its weights are nearly even and few draws will do.
-_KEPT_VALUES, _FEWEST_DRAWS = 1 << 25, 500
+_SMOOTHED_VALUES, _FEWEST_DRAWS = 1 << 25, 500
 
 
 class LeftOut(NamedTuple):
@@ -44,7 +44,7 @@ def leave_out(log_lik: LogLik, factor: float, kernel: Kernel) -> LeftOut:
     pieces = whole or Pieces()
     codes = np.arange(log_lik.units) if pieces.codes is None else pieces.codes
     count, copies = int(codes.max()) + 1, np.reshape(pieces.copies, (-1, 1))
-    every = max(1, log_lik.draws // max(_FEWEST_DRAWS, _KEPT_VALUES // count))
+    every = max(1, log_lik.draws // max(_FEWEST_DRAWS, _SMOOTHED_VALUES // count))
     values, flattery = np.empty((count, -(-log_lik.draws // every))), np.zeros(log_lik.units)
     for rows, block in log_lik.thinned(every):
         centred = (block - mean).T

@@ -1,9 +1,9 @@
 """The draws × units matrix of `log_lik`, which is only ever visited in blocks of draws."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -16,25 +16,20 @@ from pseudopost_py.numerics.arrays import CACHED_VALUES, Floats, Ints
 from pseudopost_py.numerics.mcmc import ess, spread_over
 from pseudopost_py.progress import stage
 
-_KEPT_VALUES = 1 << 25  # A quarter of a gigabyte.
+# An adjustment makes about four passes, and parsing or computing the entries is most of each. So
+# this many are kept: 512 MB, or 16,000 units in 4000 draws.
+_KEPT_VALUES = 1 << 26
 _DRAWS_SAMPLED = 6  # for comparison with the model
 
 
 @dataclass
 class Recomputed:
-    """Entries that the fit did not save, from the model. They are kept only if they are few."""
+    """Entries that the fit did not save, from the model."""
 
     units: Pointwise
     u: Floats
 
-    @cached_property
-    def _whole(self) -> Floats:
-        return self.units.at(self.u)
-
     def __call__(self, every: int) -> Iterator[Floats]:
-        if len(self.u) * self.units.size <= _KEPT_VALUES:
-            yield self._whole[::every]
-            return
         u, step = self.u[::every], self.units.rows_at_once
         yield from (self.units.at(u[at : at + step]) for at in range(0, len(u), step))
 
@@ -47,10 +42,14 @@ class Saved:
     columns: Ints
 
     def __call__(self, every: int) -> Iterator[Floats]:
-        start = 0
-        for block in self.store.blocks(self.columns):
-            yield block[-start % every :: every]
-            start += len(block)
+        return _thinned(self.store.blocks(self.columns), every)
+
+
+def _thinned(blocks: Iterable[Floats], every: int) -> Iterator[Floats]:
+    start = 0
+    for block in blocks:
+        yield block[-start % every :: every]
+        start += len(block)
 
 
 class Outline(NamedTuple):
@@ -81,6 +80,7 @@ class LogLik:
         self.units, self.draws = int(np.prod(shape)), sum(chain_lengths)
         self._chain_lengths = chain_lengths
         self._outline: Outline | None = None
+        self._kept: list[Floats] = []
         if self.units < 2:
             raise InputError(
                 f"`{name}` is a single number (a scalar), but the adjustments need one entry for "
@@ -113,10 +113,20 @@ class LogLik:
                 part = block[at : at + step]
                 yield slice(rows.start + at, rows.start + at + len(part)), part
 
+    def _pass(self, every: int) -> Iterator[Floats]:
+        if self._kept:
+            yield from _thinned(self._kept, every)
+        elif self.draws * self.units > _KEPT_VALUES:
+            yield from self._blocks(every)
+        else:
+            keeping, passing = tee(self._blocks(1))
+            yield from _thinned(passing, every)
+            self._kept = list(keeping)
+
     def _with_rows(self, every: int = 1) -> Iterator[tuple[slice, Floats]]:
         start = 0
         with stage("Log-likelihood, draw", -(-self.draws // every)) as advance:
-            for block in self._blocks(every):
+            for block in self._pass(every):
                 yield slice(start, start + len(block)), block
                 start += len(block)
                 advance(len(block))

@@ -21,8 +21,8 @@ from pseudopost_py.numerics.maps import from_unbounded, to_unbounded
 from pseudopost_py.numerics.mcmc import mcse_mean, rank_normalised, robust_spread
 from pseudopost_py.numerics.regression import standardised
 
-# A series whose first values span less than this share of the variance adds an error below 0.1% of
-# the sd, so its ESS, which is slow to compute, is not needed.
+# A series whose first values span less than this share of the variance adds an error of at most
+# about 0.25% / √ESS to the sd, so its ESS, which is slow to compute, is not needed.
 _GLANCE, _LEVEL = 50, 1e-2
 
 

@@ -12,9 +12,6 @@ from pseudopost_py.stan.csv_header import Header
 from pseudopost_py.stan.csv_rows import read_rows
 
 BLOCK_BYTES = 32 << 20  # Draws held at a time: little memory, yet enough for fast matrix products
-# An adjustment passes over `log_lik` about four times, and parsing is most of each pass. So the
-# last wide request is kept if it is at most this large: 16,000 units in 4000 draws.
-KEPT_BYTES = 512 << 20
 Stamp = tuple[int, int] | None
 
 
@@ -36,7 +33,6 @@ class Streamed:
     rows: int
     places: Ints
     held: dict[int, Floats] = field(repr=False)
-    _kept: dict[bytes, list[Floats]] = field(default_factory=dict, init=False, repr=False)
 
     def columns(self, columns: Ints) -> Floats:
         wanted = self.places[columns]
@@ -54,18 +50,9 @@ class Streamed:
         return values
 
     def blocks(self, columns: Ints) -> Iterator[Floats]:
-        size, key = 8 * self.rows * len(columns), columns.tobytes()
-        if size <= BLOCK_BYTES:
+        if 8 * self.rows * len(columns) <= BLOCK_BYTES:
             yield self.columns(columns)
-        elif size > KEPT_BYTES:
-            yield from self._read_blocks(columns)
-        else:
-            if key not in self._kept:
-                self._kept.clear()
-                self._kept[key] = list(self._read_blocks(columns))
-            yield from (block.copy() for block in self._kept[key])
-
-    def _read_blocks(self, columns: Ints) -> Iterator[Floats]:
+            return
         parts: list[Floats] = []
         size = 0
         for part in self._read(self.places[columns]):

@@ -47,14 +47,14 @@ def leave_one_out(
     if rows.size and second:
         tempered = [modules.rate.at(rows, gamma)] * (modules.kind == "power" and 0 < gamma < 1)
         for density in rows, *tempered:
-            eta, _, doubts = draw_conditionals(density, limits.LOO_INNER, method, sampler)
-            inner, findings = [*inner, eta], findings + doubts
+            eta, _, found = draw_conditionals(density, limits.LOO_INNER, method, sampler)
+            inner, findings = [*inner, eta], findings + found
     for units in scored:
         if units.in_module_two and rows.size:
             parts.append(_of_module_two(units, gamma, rows, *inner))
             continue
         total = len(posterior.sample)
-        count = min(total, _affordable(units.size, limits.LOO_FEWEST_DRAWS, total))
+        count = _affordable(units.size, limits.LOO_FEWEST_DRAWS, total)
         values = units.at_draws(posterior.sample, evenly(total, count))
         power = units.rate * (gamma if units.in_module_two else 1)
         parts.append(LeaveOneOut.of(values, -power * values))
@@ -64,7 +64,7 @@ def leave_one_out(
 
 def _affordable(values_a_draw: int, fewest: int, most: int) -> int:
     """Return how many draws to take. Among many units each has little influence, so few will do."""
-    return max(fewest, min(most, limits.LOO_VALUES // max(1, values_a_draw)))
+    return min(most, max(fewest, limits.LOO_VALUES // max(1, values_a_draw)))
 
 
 def _of_module_two(

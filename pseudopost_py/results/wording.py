@@ -31,7 +31,7 @@ POSTERIOR_METHODS = {
     "mcmc": "MCMC",
     "ep": "expectation propagation",
     "consensus": "consensus Monte Carlo",
-    "meta": "meta-analysis",
+    "meta": "random-effects meta-analysis",
 }
 """By `Posterior.method`, as in "Updated posterior by refitting"."""
 

@@ -31,11 +31,7 @@ from pseudopost_py.shards.passes import Passes
 from pseudopost_py.stan.names import variable_of
 from pseudopost_py.updating.result import Outcome, UpdatedPosterior, draws_wanted
 
-COMBINERS = {
-    "ep": "by expectation propagation ($vehtari2020)",
-    "consensus": "with precision weights, as in consensus Monte Carlo ($scott2016)",
-    "meta": "in a random-effects meta-analysis",
-}
+COMBINERS = {"ep": " ($vehtari2020)", "consensus": " ($scott2016)", "meta": ""}  # with sources
 _TITLE = "Sharded posterior"
 
 
@@ -170,7 +166,8 @@ def _local_posterior(options: Options, name_lli: str | None, outcome: Outcome) -
 
 def _sentences(outcome: Outcome, shards: int) -> list[str]:
     found = outcome.diagnostics
-    said = [f"We fitted {shards} shards of the data and combined them {COMBINERS[outcome.method]}."]
+    way = POSTERIOR_METHODS[outcome.method] + COMBINERS[outcome.method]
+    said = [f"We fitted {shards} shards of the data and combined them by {way}."]
     if "converged" in found:
         verb = "converged in" if found["converged"] else "had not converged after"
         said.append(f"It {verb} {found['iterations']} iterations.")

@@ -94,7 +94,7 @@ def test_thinning_many_units_changes_little(monkeypatch):
     X, y, _ = clustered(400, 1, 0)
     posts = {k: posterior(X[:, :k], y) for k in (2, 3)}
     whole = pp.compare(posts).set_index("model")["elpd"]
-    monkeypatch.setattr("pseudopost_py.adjust.left_out._KEPT_VALUES", 1)
+    monkeypatch.setattr("pseudopost_py.adjust.left_out._SMOOTHED_VALUES", 1)
     assert_allclose(pp.compare(posts).set_index("model")["elpd"][whole.index], whole, atol=0.3)
 
 
@@ -125,6 +125,18 @@ def test_other_units_and_outcomes_are_refused():
         pp.compare({"a": raw})
     with pytest.raises(pp.InputError, match="'b' is a dict"):
         pp.compare({"a": raw, "b": {}})
+
+
+def test_a_magnitude_counts_only_in_a_program_that_uses_it():
+    data = pp.ising_data(pp.bundled_data("ptsd"))
+    cases = {m: fitted("ising", data | {"magnitude_adj": m}, draws=300) for m in (1.0, 0.5)}
+    with pytest.raises(pp.InputError, match="different values of `magnitude_adj`"):
+        pp.compare({str(m): case.post(name_lli=None) for m, case in cases.items()})
+    X, y, _ = clustered(50, 1, 0)
+    unused = {m: fitted("plain", glm_data(X, y, magnitude_adj=m), draws=300) for m in (1.0, 0.5)}
+    posts = {str(m): case.post(name_lli=None, observed="y") for m, case in unused.items()}
+    table = pp.compare(posts)
+    assert table["elpd"].iloc[0] == pytest.approx(table["elpd"].iloc[1], rel=1e-12)
 
 
 def test_random_effects_predict_rows_and_not_clusters():

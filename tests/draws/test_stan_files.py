@@ -92,15 +92,16 @@ def test_streaming_gives_the_table_that_memory_does(tmp_path, monkeypatch, room)
     expected = pp.adjust_pseudo_posterior(paths)
     monkeypatch.setattr(from_files, "STREAM_ABOVE", 1)
     monkeypatch.setattr(streamed, "BLOCK_BYTES", 9000)
-    monkeypatch.setattr(streamed, "KEPT_BYTES", room)
+    monkeypatch.setattr("pseudopost_py.adjust.log_lik._KEPT_VALUES", room)
     monkeypatch.setattr(csv_rows, "BATCH_BYTES", 5000)
     draws = pickle.loads(pickle.dumps(as_draws(paths)))
     assert len(list(draws.store.blocks(draws.names.select("log_lik")))) > 5
+    passes, blocks = [], streamed.Streamed.blocks
+    monkeypatch.setattr(streamed.Streamed, "blocks", lambda *a: passes.append(a) or blocks(*a))
     pd.testing.assert_frame_equal(pp.adjust_pseudo_posterior(draws), expected, rtol=1e-9)
+    assert (len(passes) == 1) == bool(room)  # What fits is parsed only once.
     assert_clean(draws)
     paths[1].unlink()
-    if room:  # What fits is parsed only once.
-        assert sum(map(len, draws.store.blocks(draws.names.select("log_lik")))) == len(draws)
     with pytest.raises(pp.InputError, match=r"chain-2\.csv has changed or gone"):
         draws.values("log_lik")
 

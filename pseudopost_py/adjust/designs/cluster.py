@@ -64,7 +64,7 @@ class Cluster(Dependence):
                 terms.append(((-1) ** (order + 1) * factor, codes))
         return Kernel(
             partial(_clustered, terms),
-            ", crossed with ".join(counted(codes, "clusters") for codes in ways),
+            ", crossed with ".join(counted(codes, "clusters", "{unit}") for codes in ways),
             "clusters" if self.small_sample else "uncorrected",
             fewest - 1 if self.small_sample else np.inf,
             [Pieces(codes, factor) for factor, codes in terms[: len(ways)]],

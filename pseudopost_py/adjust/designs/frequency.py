@@ -39,7 +39,7 @@ class Frequency(Dependence):
             raise InputError("`counts` add up to fewer than two units.")
         copies = np.maximum(self.counts, 1)
         weigh = partial(np.multiply, 1 / copies[:, None])
-        description = f"counts of {self.counts.sum():.0f} independent units"
+        description = f"counts of {self.counts.sum():.0f} independent {{unit}}s"
         return Kernel(weigh, description, "units", np.inf, [Pieces(None, 1.0, copies)], self.counts)
 
     def of_some_rows(self, kept: Bools) -> Kernel:

@@ -65,13 +65,12 @@ def group_totals(x: Floats, codes: Ints) -> Floats:
     return totals
 
 
-def counted(codes: Ints, what: str) -> str:
+def counted(codes: Ints, what: str, unit: str = "unit") -> str:
     """Say how many groups there are, and how large the smallest and the largest."""
     sizes = np.unique(codes, return_counts=True)[1]
     low, high = sizes.min(), sizes.max()
-    return (
-        f"{len(sizes)} {what} of {f'{low} to ' * bool(low < high)}{high} unit{'s' * bool(high > 1)}"
-    )
+    size = f"{low} to {high}" if low < high else high
+    return f"{len(sizes)} {what} of {size} {unit}{'s' * bool(high > 1)}"
 
 
 def numbers(values: ArrayLike, what: str) -> Floats:

@@ -56,8 +56,10 @@ class Kernel:
 
     Attributes
     ----------
-    description, source
+    wording, source
         For notes and for the methods paragraph.
+    unit
+        What a row of W is called. It takes the place of `{unit}` in `wording`.
     kind
         Which small-sample correction suits it; see `adjust.correction`.
     pieces
@@ -67,7 +69,7 @@ class Kernel:
     """
 
     weigh: Callable[[Floats], Floats]
-    description: str
+    wording: str
     kind: Literal["units", "clusters", "uncorrected", "survey", "lags", "cosines"]
     df: float = np.inf
     pieces: Sequence[Pieces] = (Pieces(),)
@@ -75,6 +77,12 @@ class Kernel:
     replicates: Replicates | None = None
     source: str = ""
     findings: Sequence[Finding] = ()
+    unit: str = "unit"
+
+    @property
+    def description(self) -> str:
+        """The design in words, for notes and for the methods paragraph."""
+        return self.wording.format(unit=self.unit)
 
     def shares(self, units: int) -> Floats:
         """Return each unit's share of the sample."""
@@ -104,7 +112,7 @@ class Kernel:
         return replace(self, weigh=partial(_scaled, factor, self.weigh), pieces=pieces)
 
 
-INDEPENDENT = Kernel(np.asarray, "independent units", "units")
+INDEPENDENT = Kernel(np.asarray, "independent {unit}s", "units")
 
 
 class Dependence(ABC):

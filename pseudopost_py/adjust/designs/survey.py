@@ -105,7 +105,7 @@ class Survey(Dependence):
         within = slice(None) if self.domain is None else self.domain
         psus, strata = (len(np.unique(codes[within])) for codes in (psu, stratum))
         fitted, sizes = ids.fitted_rows(self.domain, units)
-        counted = ids.counted(psu[within], "PSUs")
+        counted = ids.counted(psu[within], "PSUs", "{unit}")
         description = (
             f"a {f'{len(stages)}-stage ' * (len(stages) > 1)}survey with "
             f"{counted} in {strata} {'strata' if strata > 1 else 'stratum'}"

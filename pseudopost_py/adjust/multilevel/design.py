@@ -10,7 +10,7 @@ import numpy as np
 from pseudopost_py.adjust import thresholds as limits
 from pseudopost_py.adjust.designs import Cluster, Dependence, Frequency, Kernel, Survey, kernel_for
 from pseudopost_py.adjust.designs.ids import group_totals
-from pseudopost_py.adjust.designs.kernel import Pieces
+from pseudopost_py.adjust.designs.kernel import INDEPENDENT, Pieces
 from pseudopost_py.errors import InputError, in_words, option
 from pseudopost_py.findings import note
 from pseudopost_py.model import Groups, Model
@@ -40,7 +40,7 @@ def group_kernel(
     if dependence is None or isinstance(dependence, Frequency):
         # Counts within a group only weight its terms.
         kernel = Cluster(np.arange(groups.count)).kernel(groups.count)
-        return replace(kernel, description="independent groups")
+        return replace(kernel, wording=INDEPENDENT.wording, unit="group")
     try:
         kernel = kernel_for(_with_psus(dependence, groups, units), units.shape, units.name, units)
     except InputError as refusal:
@@ -66,7 +66,7 @@ def _for_levels(dependence: Dependence, groups: Groups) -> Kernel:
         kernel = dependence.kernel(groups.count)
     except InputError:
         kernel = dependence.of_some_rows(np.isin(np.arange(1, groups.levels + 1), groups.numbers))
-    return replace(kernel, description=kernel.description.replace(" unit", " group"))
+    return replace(kernel, unit="group")
 
 
 def _gathered(kernel: Kernel, groups: Groups) -> Kernel:

@@ -23,11 +23,6 @@ OLDEST = (2, 37)  # The oldest CmdStan that the package supports
 _OLDEST_TEXT = ".".join(map(str, OLDEST))
 _ERROR_CHARACTERS = 3000  # The end of a failed build's output, which has the cause
 _POLL_SECONDS = 0.1  # How soon a download notices Ctrl-C
-# Clang can instantiate Stan's templates once, in the precompiled header; GCC does so again for each
-# program. New releases of Clang tend to reject old C++, so this is the newest that was tried.
-_COMPILER = "clangxx<24"
-# Without the second flag, Clang rejects the header once a copy or an image has changed file times.
-_HEADER_FLAGS = "-fpch-instantiate-templates -Xclang -fno-pch-timestamp"
 
 
 class CmdStan(NamedTuple):
@@ -127,15 +122,13 @@ def _install(home: Path) -> Path:
     except Exception as error:  # The errors of rattler share no base class.
         raise StanError(f"Could not install CmdStan from conda-forge: {error}") from error
     cmdstan = prefix / "bin" / "cmdstan"
-    compiler = min(prefix.glob("bin/*-clang++"))
+    compiler = min([*prefix.glob("bin/*-g++"), *prefix.glob("bin/*-clang++")])
     local = cmdstan / "make" / "local"
     settings = local.read_text(encoding="utf-8")
     local.unlink()  # It may be a hard link into the package cache.
-    # The objects that ship with this build link only under a compiler from conda-forge.
-    ours = [f"CXX={compiler}", "PRECOMPILED_HEADERS=true", f"CXXFLAGS+={_HEADER_FLAGS}"]
-    ours.append("CXXFLAGS_FLTO=")  # `STAN_CPP_OPTIMS` would need a plug-in that this linker lacks.
-    local.write_text("\n".join([settings, *ours, ""]), encoding="utf-8")
-    # The header shortens every later compile. Built now, it cannot be built by two at once.
+    # The objects that ship with this build link only under its own compiler.
+    local.write_text(f"{settings}\nCXX={compiler}\nPRECOMPILED_HEADERS=true\n", encoding="utf-8")
+    # The header halves every later compile. Built now, it cannot be built by two compiles at once.
     rule = "header: $(PRECOMPILED_MODEL_HEADER)"
     command = [make_command(), "-f", "makefile", "-f", "-", "header"]
     built = subprocess.run(command, input=rule, cwd=cmdstan, capture_output=True, text=True)
@@ -171,7 +164,7 @@ def _in_own_loop[T](work: Coroutine[None, None, T]) -> T:
 async def _download(prefix: Path) -> str:
     records = await rattler.solve(
         ["conda-forge"],
-        [f"cmdstan>={_OLDEST_TEXT}", _COMPILER],
+        [f"cmdstan>={_OLDEST_TEXT}"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, target_prefix=prefix, show_progress=False)

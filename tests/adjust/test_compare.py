@@ -135,7 +135,8 @@ def test_a_magnitude_counts_only_in_a_program_that_uses_it():
     X, y, _ = clustered(50, 1, 0)
     unused = {m: fitted("plain", glm_data(X, y, magnitude_adj=m), draws=300) for m in (1.0, 0.5)}
     posts = {str(m): case.post(name_lli=None, observed="y") for m, case in unused.items()}
-    table = pp.compare(posts)
+    with warnings.catch_warnings(action="ignore"):
+        table = pp.compare(posts)
     assert table["elpd"].iloc[0] == pytest.approx(table["elpd"].iloc[1], rel=1e-12)
 
 

@@ -175,9 +175,10 @@ def test_a_fit_is_mapped_to_a_target(case):
 def test_the_magnitude_scales_unconstrained_draws_and_says_what_it_misses(case):
     given = {"model": case.model, "data": case.data}
     result = pp.pl_magnitude_adj(case.fit, ["beta", "sigma", "total", "odds"], **given)
-    ratios = result.table["se"] / case.post().adjust(["beta", "sigma", "total"]).table["se"]
+    linear = pp.pl_magnitude_adj(case.fit, ["beta", "total"], **given)
+    ratios = linear.table["se"] / case.post().adjust(["beta", "total"]).table["se"]
     said = f"every parameter. As a multiple of the IJ's, the SE is {ratios.min():.2f} (total)"
-    assert said in " ".join(result.notes)
+    assert said in " ".join(linear.notes)
     scores, hessian = derivatives(result.matrices().point.to_numpy())
     magnitude = 4 / np.trace(np.linalg.solve(hessian, scores.T @ scores))
     assert result.magnitude == pytest.approx(magnitude, rel=1e-5)

@@ -231,7 +231,7 @@ def test_a_fit_outlives_its_files_once_loaded(data, tmp_path):
 
 
 def test_standalone_generated_quantities_serve_as_log_lik(data):
-    fit = model("plain").sample(data, chains=2, iter_sampling=200, seed=1, show_progress=False)
+    fit = model("plain").sample(data, chains=2, iter_sampling=1000, seed=1, show_progress=False)
     generated = model("plain").generate_quantities(data, fit)
     table = adjusted({"beta": fit.stan_variable("beta")}, "beta", log_lik=generated)
     np.testing.assert_allclose(table["se"], adjusted(fit, "beta")["se"], rtol=1e-5)

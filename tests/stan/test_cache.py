@@ -184,8 +184,11 @@ def test_a_user_header_works_and_its_first_error_is_shown(tmp_path):
         pp.compile_model(file, user_header=header)
 
 
-def test_cpp_options_reach_the_compiler_and_no_precompiled_header_is_in_their_way(tmp_path):
+def test_clang_is_given_no_precompiled_header_under_other_options(tmp_path):
     (file := tmp_path / "options.stan").write_text("parameters { real x; }")
-    (header := tmp_path / "stop.hpp").write_text("#ifndef __OPTIMIZE__\n#error as asked\n#endif\n")
-    with pytest.raises(pp.StanError, match="as asked"):
-        cache.sampler(read_source(file, cpp_options={"O": 0}, user_header=header))
+    (clang := tmp_path / "clang++").write_text('#!/bin/sh\necho "$@" > "$0.asked"\nexit 1\n')
+    clang.chmod(0o755)
+    with pytest.raises(pp.StanError, match="could not build"):
+        cache.sampler(read_source(file, cpp_options={"CXX": clang, "STAN_THREADS": True}))
+    asked = (tmp_path / "clang++.asked").read_text()
+    assert "-DSTAN_THREADS" in asked and "options.hpp" in asked and "-include-pch" not in asked

@@ -177,7 +177,8 @@ def test_the_magnitude_scales_unconstrained_draws_and_says_what_it_misses(case):
     result = pp.pl_magnitude_adj(case.fit, ["beta", "sigma", "total", "odds"], **given)
     linear = pp.pl_magnitude_adj(case.fit, ["beta", "total"], **given)
     ratios = linear.table["se"] / case.post().adjust(["beta", "total"]).table["se"]
-    said = f"every parameter. As a multiple of the IJ's, the SE is {ratios.min():.2f} (total)"
+    lowest = linear.table["param"][ratios.idxmin()]
+    said = f"every parameter. As a multiple of the IJ's, the SE is {ratios.min():.2f} ({lowest})"
     assert said in " ".join(linear.notes)
     scores, hessian = derivatives(result.matrices().point.to_numpy())
     magnitude = 4 / np.trace(np.linalg.solve(hessian, scores.T @ scores))

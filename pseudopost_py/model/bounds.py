@@ -13,8 +13,12 @@ from pseudopost_py.stan.program import Program
 
 
 def bounds_of(program: Program, names: Names) -> Floats:
-    """Return the (2, scalars) lower and upper bounds; infinite where there is none."""
-    variables, ranges = read(program.source, None).variables, Ranges(program.data)
+    """Return the (2, scalars) lower and upper bounds; infinite where there is none.
+
+    If some data vary from draw to draw, as φ may in a cut, the bounds hold for all their values.
+    """
+    fixed = {name: value for name, value in program.data.items() if name not in program.varying}
+    variables, ranges = read(program.source, None).variables, Ranges(fixed)
     bounds = np.empty((2, len(names)))
     for name, columns in names.variables.items():
         variable, scalars = variables[name], names.take(columns)
@@ -31,12 +35,16 @@ def bounds_of(program: Program, names: Names) -> Floats:
 def _evaluated(program: Program, parameter: Variable, scalars: Names) -> dict[int, Floats]:
     """Have Stan compute declared bounds like `min(y)`, by constraining extreme values.
 
-    The keys are 0 for the lower bound and 1 for the upper. Bounds that use parameters are left out.
+    The keys are 0 for the lower bound and 1 for the upper. Bounds that change between draws are
+    left out.
     """
     given = parameter.constraints
     sides = [side for side, name in enumerate(("lower", "upper")) if name in given]
-    if not sides or flow_of(given.values()).parameters:
+    flow = flow_of(given.values())
+    if not sides or flow.parameters or flow.data.intersection(program.varying):
         return {}
+    if program.varying:
+        program = program.with_data({}, varying=())  # Any draw's data give the same bounds.
     u, extremes = np.zeros((2, program.size)), [[-AT_THE_BOUND], [AT_THE_BOUND]]
     u[:, program.layout.unconstrained.variables[parameter.name]] = extremes
     ends = np.sort(program.constrain(u, program.names.select(scalars), strict=False), axis=0)

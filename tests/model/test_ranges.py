@@ -51,13 +51,17 @@ def test_randomness(declaration, random):
     assert variable(declaration).flow.random == random
 
 
-def test_bounds_of_constrained_parameters():
+@pytest.mark.parametrize(
+    ("varying", "floor"), [((), 0.25), (["y"], 0.25), (["floor_at"], -INF)], ids=str
+)
+def test_bounds_of_constrained_parameters_hold_for_all_values_of_varying_data(varying, floor):
     data = {"n": 1, "spheres": 0, "floor_at": 0.25, "sd": 1, "y": np.zeros((1, 24))}
     with load_program(model("constrained"), data) as program:
+        program = program.with_data({}, varying)
         found = dict(zip(program.names, bounds_of(program, program.names).T.tolist(), strict=True))
     expected = {
-        "low": [0.25, INF],
-        "between": [0.25, INF],
+        "low": [floor, INF],
+        "between": [floor, INF],
         "share[2]": [0, 1],
         "L[2,1]": [-1, 1],
         "L[2,2]": [0, 1],

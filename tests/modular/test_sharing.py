@@ -41,6 +41,13 @@ def test_constraints_on_both_sides_and_bounds_that_follow_phi(upstream):
     assert_mean(post.sample.values("q") - alpha / 13, 0)
 
 
+def test_bounded_parameters_when_phi_is_data(upstream):
+    width = np.random.default_rng(1).uniform(0.01, 1, 2000)
+    post = constrained(upstream | {"width": width}, [*SHARED, "width"])
+    assert_follows((post.draws["eta"] - upstream["phi"]) / width, stats.beta(2, 5))
+    assert list(post.tests(params=["first", "eta"])["flag"]) == ["null is on or past its bound", ""]
+
+
 def test_bounds_on_phi_that_depend_on_eta(upstream):
     with pytest.raises(
         pp.InputError, match=r"bounds.*`last` depend on a parameter that is not shared"

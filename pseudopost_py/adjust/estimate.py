@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
         The covariance that the map starts from, if it is not that of the draws.
     noise
         For (d, k) loadings B: a (draws, k) series whose mean has the Monte Carlo error of
-        diag(Bᵀ V B). None if V does not depend on the draws.
+        diag(Bᵀ V B). None if V does not depend on the draws. It is pickled with the result.
     batches
         (batches, d, d) estimates of V from separate draws, whose mean it is.
     in_coordinates

@@ -1,5 +1,7 @@
 """`ModelVariance`: the part of a sampling variance that is taken from the model."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,15 +25,17 @@ class ModelVariance(NamedTuple):
     error: Floats
 
     def added_to(self, estimate: Estimate) -> Estimate:
-        z, noise = self.coordinates.z, estimate.noise
+        noise, parts = estimate.noise, estimate.ingredients
         assert noise is not None  # Only a Hessian bread has none, and those refuse random effects.
-        parts = estimate.ingredients
         return estimate._replace(
             # The bread is the draws' covariance, here I, so J gains what V does.
             ingredients=parts._replace(meat=parts.meat + self.matrix) if parts else None,
             covariance=estimate.covariance + self.matrix,
-            noise=lambda loadings: noise(loadings) + (z @ loadings) * (self.error @ loadings),
+            noise=partial(self._noise_added_to, noise),
         )
+
+    def _noise_added_to(self, noise: Callable[[Floats], Floats], loadings: Floats) -> Floats:
+        return noise(loadings) + (self.coordinates.z @ loadings) * (self.error @ loadings)
 
     def share(self, x: Floats) -> Floats:
         """Return its share of each column's posterior variance, with all that z leaves of that."""

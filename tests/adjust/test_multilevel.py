@@ -1,6 +1,7 @@
 """Unedited multilevel programs, against their closed-form marginal likelihoods."""
 
 import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -181,6 +182,13 @@ def test_crossed_effects_keep_the_models_variance_and_the_rest_is_robust(second_
     # A slope that varies with sd 1 among 60 people has at least this variance.
     assert rows.loc["beta[2]", "se"] == pytest.approx(60**-0.5, rel=0.25)
     assert rows.loc["beta[2]", "se"] > 2 * rows.loc["beta[2]", "naive_se"]
+
+
+@pytest.mark.parametrize("is_crossed", [False, True])
+def test_a_pickled_result_gives_the_same_contrast(is_crossed):
+    result = (crossed(12, NON_CENTRED, True) if is_crossed else case()).post().adjust("beta")
+    gap = {"gap": {"beta[1]": 1, "beta[2]": -1}}
+    assert pickle.loads(pickle.dumps(result)).contrast(gap).table.equals(result.contrast(gap).table)
 
 
 def test_either_crossed_grouping_may_be_named_but_not_both():

@@ -1,6 +1,7 @@
 """What the estimators need to know of a `MarginalFit`, where that differs from any other fit."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -121,6 +122,10 @@ class FromGroups(Evidence):
         return rough
 
 
+def _scaled_noise(noise: Callable[[Floats], Floats], scaling: Floats, loadings: Floats) -> Floats:
+    return noise(scaling @ loadings)
+
+
 class GroupJackknife(Jackknife):
     """The gradient correction needs the whole gradient, and one that is nearly linear."""
 
@@ -143,7 +148,7 @@ class GroupJackknife(Jackknife):
         return estimate._replace(
             influence=estimate.influence @ scaling,
             covariance=scaling.T @ estimate.covariance @ scaling,
-            noise=lambda loadings: noise(scaling @ loadings),
+            noise=partial(_scaled_noise, noise, scaling),
         )
 
     @property

@@ -15,7 +15,14 @@ from pseudopost_py.adjust.methods import IJ, Method
 from pseudopost_py.adjust.wald import WaldTest, reference_for, wald_test
 from pseudopost_py.draws import Draws, InMemory
 from pseudopost_py.draws.summary import summary_table
-from pseudopost_py.errors import ComputationError, InputError, check_choice, listing, option
+from pseudopost_py.errors import (
+    ComputationError,
+    InputError,
+    check_choice,
+    check_count,
+    listing,
+    option,
+)
 from pseudopost_py.findings import Finding, warn, warning
 from pseudopost_py.numerics.arrays import Bools, Floats, Ints
 from pseudopost_py.numerics.maps import correlation, covariance, positive_part
@@ -268,6 +275,7 @@ class AdjustedPosterior(Result):
 
     def most_influential(self, count: int = 5, method: str | None = None) -> pd.DataFrame:
         """Return the `count` units or groups that move each quantity most, also in its SEs."""
+        check_count("count", count, 1)
         influence, rows = self.influence(method), self._chosen(method)[1]
         values = influence.to_numpy()
         top = np.argsort(-np.abs(values), axis=0, kind="stable")[:count]

@@ -45,6 +45,12 @@ def test_influence_is_the_effect_of_leaving_a_unit_out(result, regression, refer
     assert list(top["unit"]) == list(np.argsort(-np.abs(left_out[:, 2]))[:2] + 1)
 
 
+@pytest.mark.parametrize("count", ["beta[3]", -1])
+def test_the_count_of_influential_units_is_a_positive_number(result, count):
+    with pytest.raises(pp.InputError, match="`count` must be a positive whole number"):
+        result.most_influential(count)
+
+
 def test_design_effects(result, reference, regression):
     expected = reference.bse**2 / regression.fit.beta.var(axis=0, ddof=1)
     assert_allclose(result.design_effects()["deff"][:3], expected, rtol=1e-4)

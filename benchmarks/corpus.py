@@ -2,7 +2,7 @@
 
 PSEUDOPOST_REFERENCE_DATA=... python benchmarks/corpus.py [program ...]
 
-It prints the table of docs/corpus.md. The first run compiles each program twice, for an hour.
+It prints the table of docs/corpus.md. The first run compiles each program twice, for over an hour.
 """
 
 import csv
@@ -15,15 +15,15 @@ import time
 import warnings
 from pathlib import Path
 
+import cmdstanpy
 import numpy as np
 import pandas as pd
-from timing import shortest
 
 import pseudopost_py as pp
 from pseudopost_py.language.reading import read
 from pseudopost_py.model.model import Model
 from pseudopost_py.model.traced import NoUnits
-from pseudopost_py.stan.target import Target, Term
+from pseudopost_py.stan.target import Target
 
 REFERENCE = Path(os.environ["PSEUDOPOST_REFERENCE_DATA"])
 OBSERVED = {
@@ -37,8 +37,7 @@ PEOPLE_ALONG = {"bones_model": 0, "irt_2pl": 1, "lsat_model": 1}
 CLUSTERED = {
     "bones_model"
 }  # The others' abilities are random effects, which make the people groups.
-SECONDS, ITERATIONS = 60, 2000
-FEWEST_STEPS = 31  # Large models take at least this many gradients an iteration.
+SECONDS = 60  # The longest that a program may sample.
 
 
 def programs():
@@ -115,16 +114,11 @@ def study(name, file, data, folder):
                 "units": 0,
                 "remark": str(reason).split(") ")[-1].partition(", so the")[0],
             }
-        (gradient,) = shortest(
-            lambda: Target([Term(model.program)]).gradient(model.points[:1]), repeats=3
-        )
     row["units"] = shape[PEOPLE_ALONG.get(name, 0)]
     if name in CLUSTERED:
         options["dependence"] = pp.Cluster(np.arange(row["units"]))
     row["arguments"] = ", ".join(options)
     try:
-        if gradient * FEWEST_STEPS * ITERATIONS > SECONDS:
-            raise TimeoutError
         sampling, share, result = adjusting(sampler, data, options, folder)
     except TimeoutError:
         return row | {"remark": "samples too slowly"}
@@ -165,5 +159,6 @@ def show(rows):
 
 
 if __name__ == "__main__":
+    cmdstanpy.disable_logging()
     warnings.simplefilter("ignore", pp.PseudopostWarning)
     main(sys.argv[1:])

@@ -112,8 +112,8 @@ def against_pandas(folder, parameters, units):
     paths = write_fit(folder, 4, 1000, parameters, units)
     size = sum(path.stat().st_size for path in paths) / 1e9
     print(f"4 x 1000 draws, {parameters} parameters, {units} units, {size:.1f} GB")
-    # A process each, so that the peak memory is the task's own.
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    # A process each, so that the peak memory is the task's own. A spawned one would inherit ours.
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         seconds, peak = pool.submit(with_peak, adjust, paths).result()
         print(f"  peak memory: {peak:.2f} GB", flush=True)
         one_file = pool.submit(with_peak, pandas, paths[:1]).result()[0]

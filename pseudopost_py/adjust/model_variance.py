@@ -35,7 +35,8 @@ class ModelVariance(NamedTuple):
         )
 
     def _noise_added_to(self, noise: Callable[[Floats], Floats], loadings: Floats) -> Floats:
-        return noise(loadings) + (self.coordinates.z @ loadings) * (self.error @ loadings)
+        own: Floats = (self.coordinates.z @ loadings) * (self.error @ loadings)
+        return noise(loadings) + own
 
     def share(self, x: Floats) -> Floats:
         """Return its share of each column's posterior variance, with all that z leaves of that."""

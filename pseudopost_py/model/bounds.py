@@ -17,7 +17,9 @@ def bounds_of(program: Program, names: Names) -> Floats:
 
     If some data vary from draw to draw, as φ may in a cut, the bounds hold for all their values.
     """
-    fixed = {name: value for name, value in program.data.items() if name not in program.varying}
+    if varying := program.varying:
+        program = program.with_data({}, varying=())  # One draw's data serve for the other bounds.
+    fixed = {name: value for name, value in program.data.items() if name not in varying}
     variables, ranges = read(program.source, None).variables, Ranges(fixed)
     bounds = np.empty((2, len(names)))
     for name, columns in names.variables.items():
@@ -27,12 +29,14 @@ def bounds_of(program: Program, names: Names) -> Floats:
         if variable.type.is_numeric and variable.bases[0] in POSITIVE_DIAGONAL:
             bounds[0, columns[[len(set(indices_of(each)[-2:])) == 1 for each in scalars]]] = 0
         if variable.block == "parameters" and variable.type.is_numeric:
-            for side, values in _evaluated(program, variable, scalars).items():
+            for side, values in _evaluated(program, variable, scalars, varying).items():
                 bounds[side, columns] = values
     return bounds
 
 
-def _evaluated(program: Program, parameter: Variable, scalars: Names) -> dict[int, Floats]:
+def _evaluated(
+    program: Program, parameter: Variable, scalars: Names, varying: tuple[str, ...]
+) -> dict[int, Floats]:
     """Have Stan compute declared bounds like `min(y)`, by constraining extreme values.
 
     The keys are 0 for the lower bound and 1 for the upper. Bounds that change between draws are
@@ -41,10 +45,8 @@ def _evaluated(program: Program, parameter: Variable, scalars: Names) -> dict[in
     given = parameter.constraints
     sides = [side for side, name in enumerate(("lower", "upper")) if name in given]
     flow = flow_of(given.values())
-    if not sides or flow.parameters or flow.data.intersection(program.varying):
+    if not sides or flow.parameters or flow.data.intersection(varying):
         return {}
-    if program.varying:
-        program = program.with_data({}, varying=())  # Any draw's data give the same bounds.
     u, extremes = np.zeros((2, program.size)), [[-AT_THE_BOUND], [AT_THE_BOUND]]
     u[:, program.layout.unconstrained.variables[parameter.name]] = extremes
     ends = np.sort(program.constrain(u, program.names.select(scalars), strict=False), axis=0)
